@@ -1,0 +1,23 @@
+"""Learn to find anatomical landmarks from a few annotated images.
+
+Names load on first use, because Slicer imports this package without having numba.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "InputError": "errors",
+    "read_dataset": "data.dataset",
+    "train": "localization.training",
+    "load_model": "localization.model",
+    "Model": "localization.model",
+    "Result": "localization.result",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

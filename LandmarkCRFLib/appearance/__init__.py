@@ -1,0 +1,1 @@
+"""From an image to heatmaps, hypotheses and precise positions."""

@@ -1,0 +1,1 @@
+"""The conditional random field: potentials, solvers and learning, on arrays alone."""

@@ -1,0 +1,1 @@
+"""Plan, training, model file, prediction and re-solving."""
