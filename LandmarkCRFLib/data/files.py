@@ -1,0 +1,75 @@
+"""Reading text, and writing files so that a failure never damages an earlier one."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import InputError
+from .limits import MAX_TEXT_BYTES
+
+PathLike = str | os.PathLike[str]
+
+_DOUBLE_SUFFIXES = (".nii.gz", ".img.gz", ".mrk.json", ".seg.nrrd", ".seg.nhdr")
+
+
+def suffix_of(path: Path) -> str:
+    """The extension in lower case, with both parts of one such as `.nii.gz`."""
+    name = path.name.lower()
+    return next((suffix for suffix in _DOUBLE_SUFFIXES if name.endswith(suffix)), path.suffix.lower())
+
+
+def stem_of(path: Path) -> str:
+    return path.name[: len(path.name) - len(suffix_of(path))]
+
+
+def natural_key(text: str) -> tuple[list[str | tuple[int, str]], str]:
+    """Sorts `2` before `10`."""
+    parts = re.split(r"0*([0-9]+)", text.casefold())
+    return [(len(part), part) if place % 2 else part for place, part in enumerate(parts)], text
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    """What a folder holds, in natural order, without hidden files such as the `._` twins that macOS leaves."""
+    try:
+        entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "~$", "__MACOSX"))]
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}") from error
+    return sorted(entries, key=lambda entry: natural_key(entry.name))
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{path}: larger than the limit of {MAX_TEXT_BYTES >> 20} MB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 (in a spreadsheet: 'CSV UTF-8')") from error
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which takes the place of `path` if the block succeeds."""
+    path = Path(path)
+    temporary = path.with_name(f".partial-{secrets.token_hex(6)}{suffix_of(path)}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary.touch(exist_ok=False)
+        try:
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())  # or a power cut could leave the new name with no content
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic_write(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="")

@@ -1,0 +1,133 @@
+"""Generated spines for the demo and for tests: look-alike discs that can only be told apart by counting from the end."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..errors import InputError
+from .files import PathLike, atomic_write
+from .images import grid_of
+from .landmarks import Position
+from .markups import write_markups
+
+_VERTEBRAE = ["S1"] + [f"{part}{n}" for part, count in (("L", 5), ("T", 12), ("C", 7)) for n in range(count, 0, -1)]
+_PITCH_MM = 30.0  # from one disc to the next
+_SACRUM_MM = 55.0  # room below the lowest disc
+
+
+def disc_names(count: int) -> list[str]:
+    """From the sacrum upwards. A chain longer than a human spine is numbered."""
+    if count >= len(_VERTEBRAE):
+        return [f"disc{number}" for number in range(1, count + 1)]
+    return [f"{upper}-{lower}" for lower, upper in zip(_VERTEBRAE[:count], _VERTEBRAE[1:], strict=False)]
+
+
+def spine_phantom(
+    seed: int,
+    dimension: int = 2,
+    *,
+    landmarks: int = 7,
+    spacing: float | tuple[float, ...] | None = None,
+    size: tuple[int, ...] | None = None,
+    rotation: float = 10.0,
+    crop: bool = True,
+) -> tuple[sitk.Image, dict[str, Position | None]]:
+    """An 8-bit image and its disc centres in its physical space, in mm. A disc outside the image is None.
+
+    The sacrum is at the bottom of a 2D image, and inferior in a volume, whose axes are L, P and S. `spacing` defaults
+    to 1.5 mm in 2D and 3 mm in 3D, and `size` to what the spine needs. The spine leans by up to `rotation` degrees.
+    With `crop`, half of the images lose their upper discs.
+    """
+    random = np.random.default_rng(seed)
+    step = np.broadcast_to(np.array(spacing or (1.5 if dimension == 2 else 3.0), dtype=float), dimension)
+    # Rows: the anatomy's upwards, backwards and sideways directions in the image's space.
+    upright = np.array([(0.0, -1.0), (1.0, 0.0)]) if dimension == 2 else np.eye(3)[::-1]
+    lean = np.radians(random.uniform(-rotation, rotation))
+    axes = upright.copy()
+    axes[:2] = np.array([(np.cos(lean), np.sin(lean)), (-np.sin(lean), np.cos(lean))]) @ upright[:2]
+    axes /= random.uniform(0.9, 1.1)
+
+    heights = np.cumsum(_PITCH_MM * random.uniform(0.93, 1.07, landmarks))
+    heights -= heights[0]
+    bend = (random.uniform(4, 12), random.uniform(45, 65), random.uniform(-0.5, 0.5))
+    discs = np.column_stack([heights, _curve(heights, *bend), np.zeros(landmarks)])[:, :dimension]
+    centres = discs @ np.linalg.inv(axes).T
+
+    low, high = _field_of_view(random, discs, axes, crop)
+    shape = np.array(size) if size else np.ceil((high - low) / step).astype(int)
+    corner = (low + high - (shape - 1) * step) / 2
+    lines = np.ix_(*[(corner[axis] + step[axis] * np.arange(shape[axis])).astype("f4") for axis in range(dimension)])
+    anatomy = [sum(np.float32(weight) * line for weight, line in zip(row, lines, strict=True)) for row in axes]
+    values = _draw(random, [np.asarray(axis) for axis in anatomy], heights, bend)
+
+    image = sitk.GetImageFromArray(np.ascontiguousarray(values.T), isVector=False)
+    origin = random.uniform(-100, 100, dimension).round(1)
+    image.SetSpacing(step.tolist())
+    image.SetOrigin(origin.tolist())
+    inside = np.all((centres >= corner) & (centres <= corner + (shape - 1) * step), axis=1)
+    positions = [tuple(centre) for centre in (centres - corner + origin).tolist()]
+    return image, {name: positions[n] if inside[n] else None for n, name in enumerate(disc_names(landmarks))}
+
+
+def write_phantom_dataset(folder: PathLike, count: int, dimension: int = 2, seed: int = 0, **options: Any) -> Path:
+    """Write phantoms as Slicer would save them. `options` are those of `spine_phantom`."""
+    folder = Path(folder)
+    for number, own_seed in enumerate(np.random.SeedSequence(seed).generate_state(count), 1):
+        image, positions = spine_phantom(int(own_seed), dimension, **options)
+        path = folder / f"phantom{number:03}.nrrd"
+        with atomic_write(path) as temporary:
+            try:
+                sitk.WriteImage(image, str(temporary))
+            except RuntimeError as error:
+                raise InputError(f"{path}: cannot be written") from error
+        points = np.array([position or (np.nan,) * dimension for position in positions.values()])
+        geometry = grid_of(image, str(path)).geometry(str(path))
+        write_markups(path.with_suffix(".mrk.json"), list(positions), geometry.from_user(points), geometry)
+    return folder
+
+
+def _curve(height: np.ndarray, depth: float, length: float, phase: float) -> np.ndarray:
+    return -depth * np.sin(height / length + phase)
+
+
+def _field_of_view(
+    random: np.random.Generator, discs: np.ndarray, axes: np.ndarray, crop: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The corners of a box around the sacrum and the discs in view."""
+    count, dimension = discs.shape
+    lost = int(random.integers(1, max(count // 3, 1) + 1)) if crop and count > 1 and random.random() < 0.5 else 0
+    upwards = np.eye(dimension)[0]
+    top = discs[count - lost - 1] + upwards * _PITCH_MM * (random.uniform(0.4, 0.6) if lost else random.uniform(0.5, 1))
+    ends = np.vstack([discs[: count - lost], top, discs[0] - upwards * _SACRUM_MM]) @ np.linalg.inv(axes).T
+    # The box is wide across the spine and tight along it, however the spine leans.
+    across = np.sqrt(np.clip(1 - (axes[0] / np.linalg.norm(axes[0])) ** 2, 0, 1)) ** 2
+    margin = across * (55 if dimension == 2 else np.array([32, 48, 48]))
+    before, after = margin * random.uniform(0.8, 1.2, (2, dimension))
+    return ends.min(axis=0) - before, ends.max(axis=0) + after
+
+
+def _draw(
+    random: np.random.Generator, anatomy: list[np.ndarray], heights: np.ndarray, bend: tuple[float, float, float]
+) -> np.ndarray:
+    def soft(depth_mm: np.ndarray) -> np.ndarray:
+        return np.clip(0.5 + depth_mm / 3, 0, 1)
+
+    up = anatomy[0]
+    back = anatomy[1] - _curve(up, *bend)
+    side = anatomy[2] if len(anatomy) == 3 else np.float32(0)
+    radius = np.hypot(back, side)
+    to_disc = np.abs(up - heights.astype("f4")[np.searchsorted((heights[1:] + heights[:-1]) / 2, up)])
+    below = np.maximum(-up, 0)
+
+    column = soft(heights[-1] + 0.8 * _PITCH_MM - up) * soft(up)
+    bodies = column * soft(17 - 2.5 * np.minimum(to_disc / 15, 1) - radius) * soft(to_disc - 5)
+    discs = soft(4 * (1 - np.hypot(to_disc / 4, radius / 16)))
+    sacrum = soft(below - 5) * soft(25 - 0.4 * below - np.hypot(back - 0.012 * below**2, 0.7 * side))
+    canal = soft(4 - np.hypot(back - 26, side)) * soft(up + 10)
+    bone, disc, fluid, tissue = random.uniform((0.25, 0.55, 0.2, 0.1), (0.35, 0.75, 0.4, 0.2))
+    values = tissue + bone * bodies + disc * discs + 1.4 * bone * sacrum + fluid * canal
+    values *= 1 + 0.15 * np.sin(up / 90 + back / 70 + random.uniform(0, 2 * np.pi))
+    values += random.uniform(0.02, 0.05) * random.standard_normal(values.shape, dtype="f4")
+    return np.clip(values * random.uniform(160, 230), 0, 255).astype(np.uint8)
