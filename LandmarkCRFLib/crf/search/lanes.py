@@ -1,0 +1,112 @@
+"""Arithmetic on eight labels at once, for use inside kernels.
+
+A row of a table is 12 to 24 numbers long. That is too short for the compiler's loop vectorizer, so the kernels ask for
+LLVM's portable vectors directly. Arrays are two-dimensional and C-ordered, with rows padded to a multiple of `LANES`.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, register_model
+
+LANES = 8
+
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_INDEX = ir.IntType(32)
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+_lanes = _LanesType()
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, row: Any, column: Any) -> Any:
+    fields = context.make_array(array_type)(context, builder, array)
+    offset = builder.add(builder.mul(row, builder.extract_value(fields.shape, 1)), column)
+    stored = ir.VectorType(context.get_data_type(array_type.dtype), LANES)
+    return builder.bitcast(builder.gep(fields.data, [offset]), stored.as_pointer())
+
+
+def _shuffled(builder: Any, vector: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INDEX, len(picks)), picks))
+
+
+def _smaller(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+
+@intrinsic
+def load(typing_context: Any, array: Any, row: Any, column: Any) -> Any:
+    """`array[row, column : column + LANES]` in double precision."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = builder.load(_address(context, builder, array, *arguments), align=4)
+        return builder.fpext(values, _VECTOR) if array.dtype == types.float32 else values
+
+    return _lanes(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def store(typing_context: Any, array: Any, row: Any, column: Any, values: Any) -> Any:
+    """`array[row, column : column + LANES] = values`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, array, *arguments[:3])
+        stored = builder.fptrunc(arguments[3], address.type.pointee) if array.dtype == types.float32 else arguments[3]
+        builder.store(stored, address, align=4)
+
+    return types.void(array, types.intp, types.intp, _lanes), generate
+
+
+@intrinsic
+def spread(typing_context: Any, value: Any) -> Any:
+    """One number in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _shuffled(builder, builder.insert_element(_VECTOR(None), arguments[0], _INDEX(0)), [0] * LANES)
+
+    return _lanes(types.float64), generate
+
+
+@intrinsic
+def add(typing_context: Any, left: Any, right: Any) -> Any:
+    return _lanes(_lanes, _lanes), lambda context, builder, signature, arguments: builder.fadd(*arguments)
+
+
+@intrinsic
+def subtract(typing_context: Any, left: Any, right: Any) -> Any:
+    return _lanes(_lanes, _lanes), lambda context, builder, signature, arguments: builder.fsub(*arguments)
+
+
+@intrinsic
+def multiply(typing_context: Any, left: Any, right: Any) -> Any:
+    return _lanes(_lanes, _lanes), lambda context, builder, signature, arguments: builder.fmul(*arguments)
+
+
+@intrinsic
+def minimum(typing_context: Any, left: Any, right: Any) -> Any:
+    return _lanes(_lanes, _lanes), lambda context, builder, signature, arguments: _smaller(builder, *arguments)
+
+
+@intrinsic
+def lowest(typing_context: Any, values: Any) -> Any:
+    """The smallest of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = arguments[0]
+        while half := vector.type.count // 2:
+            low, high = (_shuffled(builder, vector, list(range(start, start + half))) for start in (0, half))
+            vector = _smaller(builder, low, high)
+        return builder.extract_element(vector, _INDEX(0))
+
+    return types.float64(_lanes), generate

@@ -1,0 +1,148 @@
+"""A factor graph renumbered in search order, with its tables turned and padded for the kernels."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from LandmarkCRFLib.crf.graph import FactorGraph
+from LandmarkCRFLib.crf.search.lanes import LANES
+from LandmarkCRFLib.crf.search.ordering import search_order
+
+
+class Layout(NamedTuple):
+    """Variables are numbered by their place in the search, and an edge leads from an earlier to a later one.
+
+    A *link* is a table seen from its last variable. Once the others are labelled, it adds one row of `rows` to the
+    energies of that variable's labels: `offset + labels[first] * stride + labels[second]`. Each edge has a link for
+    its own table, followed by one for each triple that ends in its two variables.
+    """
+
+    label_count: int
+    unary: np.ndarray  # (N, padded L); the padding is forbidden
+    rows: np.ndarray  # (E * L + T * L * L, padded L); the table of edge e starts at row e * L
+    edges: np.ndarray  # (E, 2), sorted by the later variable and then by the earlier
+    incoming: np.ndarray  # (N + 1,), where the edges that end in each variable start
+    outgoing: np.ndarray  # (N + 1,), where the edges that leave each variable start in `outgoing_edges`
+    outgoing_edges: np.ndarray  # (E,)
+    links: np.ndarray  # (E + T, 4): offset, first, stride, second
+    edge_links: np.ndarray  # (E + 1,), where the links of each edge start
+
+
+def lay_out(graph: FactorGraph) -> tuple[Layout, np.ndarray]:
+    """The layout, and the place that each of the graph's variables has in it."""
+    joined, priority = _adjacency(graph.unary, graph.pairs, graph.triples)
+    order = search_order(joined, priority)
+    places = order.argsort()
+    edge_of, edges, incoming, outgoing, outgoing_edges = _number_edges(joined, order)
+    count, label_count = graph.unary.shape
+    padded = -(-label_count // LANES) * LANES
+    unary = np.full((count, padded), np.inf)
+    unary[places, :label_count] = graph.unary
+    rows = np.zeros(((len(edges) + len(graph.triples) * label_count) * label_count, padded), np.float32)
+    _copy_pairs(places[graph.pairs], graph.pair_energies, edge_of, rows)
+    triples = places[graph.triples]
+    if len(triples):
+        _copy_triples(triples, graph.triple_energies, edge_of, rows)
+        triples.sort(axis=1)
+    links, edge_links = _link(edges, triples, edge_of, label_count)
+    return Layout(label_count, unary, rows, edges, incoming, outgoing, outgoing_edges, links, edge_links), places
+
+
+@njit(cache=True, nogil=True)
+def _adjacency(unary: np.ndarray, pairs: np.ndarray, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    count = len(unary)
+    joined = np.zeros((count, count), np.uint8)
+    for scopes in (pairs, triples):
+        for factor in range(len(scopes)):
+            for axis in range(scopes.shape[1]):
+                one, other = scopes[factor, axis], scopes[factor, axis - 1]
+                joined[one, other] = joined[other, one] = 1
+    return joined, np.zeros(count)
+
+
+@njit(cache=True, nogil=True)
+def _number_edges(joined: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, ...]:
+    count = len(order)
+    edge_of = np.empty((count, count), np.int64)
+    edges = np.empty((count * (count - 1) // 2, 2), np.int64)
+    incoming = np.empty(count + 1, np.int64)
+    outgoing = np.empty(count + 1, np.int64)
+    edge_count = incoming[0] = outgoing[0] = 0
+    for later in range(count):
+        outgoing[later + 1] = 0
+        for earlier in range(later):
+            if joined[order[later], order[earlier]]:
+                edge_of[earlier, later] = edge_count
+                edges[edge_count, 0], edges[edge_count, 1] = earlier, later
+                edge_count += 1
+                outgoing[earlier + 1] += 1
+        incoming[later + 1] = edge_count
+    start = 0
+    for variable in range(count):
+        start, outgoing[variable + 1] = start + outgoing[variable + 1], start
+    outgoing_edges = np.empty(edge_count, np.int64)
+    for edge in range(edge_count):
+        outgoing_edges[outgoing[edges[edge, 0] + 1]] = edge
+        outgoing[edges[edge, 0] + 1] += 1
+    return edge_of, edges[:edge_count], incoming, outgoing, outgoing_edges
+
+
+@njit(cache=True, nogil=True)
+def _copy_pairs(pairs: np.ndarray, tables: np.ndarray, edge_of: np.ndarray, rows: np.ndarray) -> None:
+    label_count = tables.shape[1]
+    for pair in range(len(pairs)):
+        one, other = pairs[pair, 0], pairs[pair, 1]
+        if one < other:
+            offset = edge_of[one, other] * label_count
+            for a in range(label_count):
+                for b in range(label_count):
+                    rows[np.uint64(offset + a), b] += tables[pair, a, b]
+        else:
+            offset = edge_of[other, one] * label_count
+            for a in range(label_count):
+                for b in range(label_count):
+                    rows[np.uint64(offset + a), b] += tables[pair, b, a]
+
+
+@njit(cache=True, nogil=True)
+def _copy_triples(triples: np.ndarray, tables: np.ndarray, edge_of: np.ndarray, rows: np.ndarray) -> None:
+    n = tables.shape[1]
+    for t in range(len(triples)):
+        ax = np.argsort(triples[t])
+        st = np.array([n * n, n, 1])[ax]
+        flat = tables[t].ravel()
+        offset = len(rows) - (len(triples) - t) * n * n
+        e = edge_of[triples[t, ax[0]], triples[t, ax[1]]]
+        for a in range(n):
+            for b in range(n):
+                low = np.inf
+                for c in range(n):
+                    low = min(low, flat[a * st[0] + b * st[1] + c * st[2]])
+                rows[e * n + a, b] += low
+                for c in range(n):
+                    rows[offset + a * n + b, c] = flat[a * st[0] + b * st[1] + c * st[2]] - low
+
+
+@njit(cache=True, nogil=True)
+def _link(
+    edges: np.ndarray, triples: np.ndarray, edge_of: np.ndarray, label_count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    edge_links = np.empty(len(edges) + 1, np.int64)
+    for edge in range(len(edges) + 1):
+        edge_links[edge] = 0
+    for triple in range(len(triples)):
+        edge_links[edge_of[triples[triple, 1], triples[triple, 2]] + 1] += 1
+    links = np.empty((len(edges) + len(triples), 4), np.int64)
+    link = 0
+    for edge in range(len(edges)):
+        links[link, 0], links[link, 2] = edge * label_count, 0
+        links[link, 1] = links[link, 3] = edges[edge, 0]
+        link, edge_links[edge + 1] = link + 1 + edge_links[edge + 1], link + 1
+    for triple in range(len(triples)):
+        edge = edge_of[triples[triple, 1], triples[triple, 2]]
+        link = edge_links[edge + 1]
+        edge_links[edge + 1] += 1
+        links[link, 0], links[link, 2] = (len(edges) + triple * label_count) * label_count, label_count
+        links[link, 1], links[link, 3] = triples[triple, 0], triples[triple, 1]
+    return links, edge_links
