@@ -21,7 +21,7 @@ class FactorGraph:
 
     def __post_init__(self) -> None:
         # The kernels check no index and are compiled for one array type, so both are settled here.
-        unary = np.require(self.unary, np.float64, "CW")
+        unary = np.require(self.unary, np.float64, ["C", "W"])
         if unary.ndim != 2 or unary.size == 0:
             raise ValueError(f"unary must have the shape (variables, labels), not {unary.shape}")
         if not np.isfinite(unary.min(axis=1)).all():
@@ -32,8 +32,8 @@ class FactorGraph:
 
     def _settle_factors(self, scopes_name: str, tables_name: str, arity: int) -> None:
         variable_count, label_count = self.unary.shape
-        scopes = np.require(getattr(self, scopes_name), np.int64, "CW")
-        tables = np.require(getattr(self, tables_name), np.float32, "CW")
+        scopes = np.require(getattr(self, scopes_name), np.int64, ["C", "W"])
+        tables = np.require(getattr(self, tables_name), np.float32, ["C", "W"])
         shapes = (len(scopes), arity), (len(scopes), *[label_count] * arity)
         if scopes.size == tables.size == 0:
             scopes, tables = scopes.reshape(shapes[0]), tables.reshape(shapes[1])

@@ -47,9 +47,9 @@ def _search(graph: FactorGraph, wanted: int, node_limit: int, starts: list[np.nd
         found, _, cut, nodes = beam_search(layout, *dual, codes, ceiling - bound, wanted, width, nodes_left)
         best = _best_of(graph, best, list(found[:, places].astype(np.int64)), wanted)
         floor = max(floor, bound + cut)
-        nodes_left -= nodes
-        if _just_below(best[-1].energy) <= floor or nodes_left < nodes:
+        if _just_below(best[-1].energy) <= floor or width * len(places) >= nodes_left - nodes:
             return [Solution(labels, energy, _just_below(energy) <= floor) for labels, energy, _ in best]
+        nodes_left -= nodes
         width *= P["g"]
         passes = min(P["pg"] * (passes - 1), P["pmax"] - 1) + 2
 

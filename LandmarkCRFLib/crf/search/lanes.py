@@ -7,10 +7,12 @@ LLVM's portable vectors directly. Arrays are two-dimensional and C-ordered, with
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba import extending, types
+from numba.extending import models, register_model
 
 LANES = 8
+
+intrinsic: Any = extending.intrinsic  # its type stub does not know that callers omit the typing context
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(32)
