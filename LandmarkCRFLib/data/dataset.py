@@ -1,42 +1,51 @@
 """A folder of annotated images."""
 
-import csv
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import InputError
-from .cases import Case
-from .files import PathLike, read_text, stem_of, visible_entries
-from .geometry import Geometry, Unit
+from .cases import Case, CaseFinder, file_named, has_splits, in_split, list_cases
+from .files import PathLike, name_key, stem_of, suffix_of, visible_entries
+from .geometry import Geometry, Grid, Unit
 from .images import open_image
+from .landmark_tables import read_landmark_table
 from .landmarks import Annotation, LandmarkList
-from .markups import read_markups
+from .markups import MARKUPS_SUFFIXES, read_markups
+from .naming import landmark_names, without_default_labels
+from .tps import read_tps
 
-__all__ = ["Annotation", "Case", "Dataset", "read_dataset"]
+__all__ = ["Annotation", "Case", "Dataset", "has_splits", "read_dataset"]
+
+NO_ANNOTATION = "the image has no annotation"
+NO_IMAGE = "the annotation has no image"
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     folder: Path
-    names: tuple[str, ...]  # of the landmarks
+    names: tuple[str, ...]  # of the landmarks; the same for every split
     channels: tuple[str, ...]
     cases: tuple[Case, ...]
     unit: Unit
     dimension: int
     left_out: Mapping[str, str]  # case name -> reason
     landmarks: Mapping[str, LandmarkList] = field(repr=False)  # by case name
+    grids: Mapping[str, Grid] = field(repr=False)
 
     def __len__(self) -> int:
         return len(self.cases)
 
-    def annotation(self, case: Case, geometry: Geometry) -> Annotation:
-        return self.landmarks[case.name].annotation(self.names, geometry)
+    def annotation(self, case: Case, geometry: Geometry, names: Sequence[str] | None = None) -> Annotation:
+        """In the order of `names`, such as a model's, which match in any letter case."""
+        own = {name_key(name) for name in self.names}
+        annotation = self.landmarks[case.name].annotation(names or self.names, geometry)
+        annotation.known[:] &= [name_key(name) in own for name in names or self.names]
+        return annotation
 
     def geometry(self, case: Case) -> Geometry:
         """From the header alone."""
-        image = open_image(case.images[0])
-        return image.grid.geometry(image.name, self.unit, case.spacing_mm)
+        return self.grids[case.name].geometry(str(case.images[0]), self.unit, case.spacing_mm)
 
     def subset(self, cases: Iterable[Case]) -> "Dataset":
         return replace(self, cases=tuple(cases))
@@ -46,35 +55,102 @@ class Dataset:
 
 
 def read_dataset(folder: PathLike, split: str | None = None) -> Dataset:
-    """Read the cases of one split. None and "all" take every case."""
+    """Read the annotations and image headers of one split. None and "all" take every case."""
     folder = Path(folder)
-    landmarks: dict[str, LandmarkList] = {}
-    columns = ["image"]
-    if (folder / "cases.csv").exists():
-        rows = list(csv.DictReader(read_text(folder / "cases.csv").splitlines()))
-        columns = [column for column in rows[0] if column.startswith("image")]
-        cases = [
-            Case(
-                row["case"],
-                tuple(folder / row[column] for column in columns),
-                row.get("patient", ""),
-                row.get("split"),
-                row.get("fold"),
-                float(row["spacing_mm"]) if row.get("spacing_mm") else None,
-            )
-            for row in rows
-        ]
-        for row in csv.DictReader(read_text(folder / "landmarks.csv").splitlines()):
-            listed = landmarks.setdefault(row["case"], LandmarkList(folder / "landmarks.csv", "user", True))
-            listed.add(row["landmark"], tuple(float(row[axis]) for axis in "xyz" if row.get(axis)) or None)
-    else:
-        cases = [Case(stem_of(path), (path,)) for path in visible_entries(folder) if path.suffix != ".json"]
-        landmarks = {case.name: read_markups(folder / f"{case.name}.mrk.json") for case in cases}
-    longest_first = sorted(landmarks.values(), key=lambda listed: -len(listed.labels))
-    names = tuple(dict.fromkeys(name for listed in longest_first for name in listed.labels.values()))
-    cases = [case for case in cases if split in (None, "all", case.split)]
+    every_case = list_cases(folder)
+    if not every_case:
+        raise InputError(f"{folder}: holds neither images nor a cases.csv that lists some")
+    _refuse_same_names(every_case)
+    landmarks, orphans = _read_landmarks(folder, every_case)
+    wanted = in_split(every_case, split, folder)
+    cases = tuple(case for case in wanted if case.name in landmarks)
     if not cases:
-        raise InputError(f"{folder}: no cases in the split {split!r}")
-    grid = open_image(cases[0].images[0]).grid
-    channels = tuple(column.removeprefix("image_") for column in columns)
-    return Dataset(folder, names, channels, tuple(cases), grid.unit, len(grid.size), {}, landmarks)
+        hint = f"; no image is called {orphans[0]!r}" if orphans else ""
+        raise InputError(
+            f"{folder}: no image has landmarks, in a .mrk.json or .fcsv of its name, a .tps file or landmarks.csv{hint}"
+        )
+    left_out = {case.name: NO_ANNOTATION for case in wanted if case.name not in landmarks}
+    left_out |= dict.fromkeys(orphans, NO_IMAGE)
+    grids = {case.name: open_image(case.images[0]).grid for case in cases}
+    names = landmark_names(landmarks.values())
+    unit, dimension = _common_unit(cases, grids), _common_dimension(cases, grids)
+    return Dataset(folder, names, cases[0].channels, cases, unit, dimension, left_out, landmarks, grids)
+
+
+def _refuse_same_names(cases: Sequence[Case]) -> None:
+    first: dict[str, Case] = {}
+    for case in cases:
+        if (other := first.setdefault(name_key(case.name), case)) is not case:
+            raise InputError(f"{case.images[0]}: has the same stem as {other.images[0].name}; keep one of the two")
+
+
+def _read_landmarks(folder: Path, cases: Sequence[Case]) -> tuple[dict[str, LandmarkList], list[str]]:
+    """The annotated cases' landmarks, and the names of annotations that belong to no case."""
+    table = file_named(folder, "landmarks.csv")
+    tps = [entry for entry in visible_entries(folder) if suffix_of(entry) == ".tps"]
+    if table and file_named(folder, "cases.csv"):
+        return _assign(read_landmark_table(table), cases)
+    markups = _markups_files(folder, cases)
+    sources = [*filter(None, [table]), *tps, *markups[:1]]
+    if len(sources) > 1:
+        raise InputError(f"{folder}: both {sources[0].name} and {sources[1].name} hold landmarks; keep one of the two")
+    if table or tps:
+        return _assign(read_landmark_table(table) if table else read_tps(tps[0]), cases)
+
+    owners = {(case.images[0].parent, name_key(stem_of(case.images[0]))): case for case in cases}
+    owners |= {(folder, name_key(case.name)): case for case in cases}
+    found: dict[str, LandmarkList] = {}
+    orphans = []
+    for file in markups:
+        if case := owners.get((file.parent, name_key(stem_of(file)))):
+            listed = read_markups(file)
+            if not _agree(other := found.setdefault(case.name, listed), listed):
+                raise InputError(f"{file}: differs from {other.source.name}, which is for the same image; keep one")
+        else:
+            orphans.append(file.name)
+    return without_default_labels({name: listed for name, listed in found.items() if listed.is_annotated}), orphans
+
+
+def _markups_files(folder: Path, cases: Sequence[Case]) -> list[Path]:
+    places = dict.fromkeys([folder, *(case.images[0].parent for case in cases if case.images[0] != folder)])
+    entries = (entry for place in places if place.is_dir() for entry in visible_entries(place))
+    return [entry for entry in entries if suffix_of(entry) in MARKUPS_SUFFIXES]
+
+
+def _agree(one: LandmarkList, other: LandmarkList) -> bool:
+    def rounded(listed: LandmarkList) -> dict[str, list[float]]:
+        return {key: [round(value, 3) for value in position or ()] for key, position in listed.positions.items()}
+
+    return one is other or rounded(one) == rounded(other)
+
+
+def _assign(lists: Mapping[str, LandmarkList], cases: Sequence[Case]) -> tuple[dict[str, LandmarkList], list[str]]:
+    finder = CaseFinder(cases)
+    written_as: dict[str, str] = {}
+    orphans = []
+    for written, listed in lists.items():
+        if not written:
+            raise InputError(f"{listed.source}: does not say which case its points belong to")
+        if not (case := finder.find(written, listed.source)):
+            orphans.append(written)
+        elif (other := written_as.setdefault(case.name, written)) != written:
+            raise InputError(f"{listed.source}: both {other!r} and {written!r} may mean the case {case.name!r}")
+    return {name: lists[written] for name, written in written_as.items() if lists[written].is_annotated}, orphans
+
+
+def _common_unit(cases: Sequence[Case], grids: Mapping[str, Grid]) -> Unit:
+    measured = next((case for case in cases if grids[case.name].unit == "mm"), None)
+    for case in cases:
+        if measured and grids[case.name].unit == "px" and case.spacing_mm is None:
+            raise InputError(
+                f"{case.images[0]}: has no pixel size, but {measured.images[0].name} is in millimetres; "
+                "give its spacing_mm in cases.csv"
+            )
+    return "mm" if measured else "px"
+
+
+def _common_dimension(cases: Sequence[Case], grids: Mapping[str, Grid]) -> int:
+    examples = {len(grids[case.name].size): case.images[0] for case in reversed(cases)}
+    if len(examples) > 1:
+        raise InputError(f"{examples[2]}: is a single slice, but {examples[3].name} is a volume")
+    return next(iter(examples))

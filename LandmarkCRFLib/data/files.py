@@ -2,7 +2,7 @@
 
 import os
 import re
-import secrets
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,13 +22,20 @@ def suffix_of(path: Path) -> str:
 
 
 def stem_of(path: Path) -> str:
-    return path.name[: len(path.name) - len(suffix_of(path))]
+    """The name without its extension. The last part of a dotted number, such as a DICOM UID, is no extension."""
+    suffix = suffix_of(path)
+    return path.name if suffix[1:].isdigit() or path.is_dir() else path.name[: len(path.name) - len(suffix)]
 
 
 def natural_key(text: str) -> tuple[list[str | tuple[int, str]], str]:
     """Sorts `2` before `10`."""
     parts = re.split(r"0*([0-9]+)", text.casefold())
     return [(len(part), part) if place % 2 else part for place, part in enumerate(parts)], text
+
+
+def name_key(name: str) -> str:
+    """What is left of a name without letter case, stray spaces and the choice of Unicode form."""
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
 def visible_entries(folder: Path) -> list[Path]:
@@ -55,7 +62,7 @@ def read_text(path: Path) -> str:
 def atomic_write(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which takes the place of `path` if the block succeeds."""
     path = Path(path)
-    temporary = path.with_name(f".partial-{secrets.token_hex(6)}{suffix_of(path)}")
+    temporary = path.with_name(f".partial-{os.urandom(6).hex()}{suffix_of(path)}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch(exist_ok=False)

@@ -15,6 +15,7 @@ from ..errors import InputError
 
 Unit = Literal["mm", "px"]
 
+_GUESSING_RANGE = 0.05  # of the image's longest side
 # For a slice across each LPS axis, the directions that a radiologist sees as rightwards and downwards.
 _SCREEN_AXES = np.array([[(0, 1, 0), (0, 0, -1)], [(1, 0, 0), (0, 0, -1)], [(1, 0, 0), (0, 1, 0)]], dtype=float)
 
@@ -65,10 +66,17 @@ class Geometry:
     def from_physical(self, points: ArrayLike) -> np.ndarray:
         return _undo(self.frame_to_physical, points)
 
-    def contains(self, points: ArrayLike, margin: float = 0.0) -> np.ndarray:
-        """Whether each point lies on a voxel, or at most `margin` voxels beyond the border."""
+    def contains(self, points: ArrayLike) -> np.ndarray:
+        """Whether each point lies on a voxel."""
+        return self._distance_outside(points) <= 1e-6 * self.spacing.min()
+
+    def far_outside(self, points: ArrayLike) -> np.ndarray:
+        """Whether each point lies further out than a person would guess at a landmark that the border cuts off."""
+        return self._distance_outside(points) > _GUESSING_RANGE * np.max(self.spacing * self.size)
+
+    def _distance_outside(self, points: ArrayLike) -> np.ndarray:
         size = np.array(self.size)
-        return np.all(np.abs(self.to_index(points) - (size - 1) / 2) <= size / 2 + margin + 1e-6, axis=-1)
+        return np.max((np.abs(self.to_index(points) - (size - 1) / 2) - size / 2) * self.spacing, axis=-1)
 
     def image_of(self, array: np.ndarray, affine: np.ndarray) -> sitk.Image:
         """Place `array[x, y(, z)]`, whose index `affine` maps to the frame, in the source's physical space."""

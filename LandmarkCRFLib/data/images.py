@@ -25,6 +25,7 @@ MEDICAL_READERS = {
     ".mha": "MetaImageIO",
     ".mhd": "MetaImageIO",
 }
+IMAGE_SUFFIXES = PICTURE_SUFFIXES | set(MEDICAL_READERS)
 
 
 @dataclass(frozen=True)
@@ -93,3 +94,11 @@ def grid_of(header: sitk.Image | sitk.ImageFileReader, name: str) -> Grid:
 
 def pixels_of(image: sitk.Image, name: str) -> np.ndarray:
     return sitk.GetArrayFromImage(image).squeeze().T
+
+
+def write_image(image: sitk.Image, path: Path) -> None:
+    """For use within `atomic_write`, which reports the failure."""
+    try:
+        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
+    except RuntimeError as error:
+        raise OSError(str(error).strip().splitlines()[-1]) from error

@@ -1,6 +1,5 @@
 """One case's landmarks, as a file gives them and as a model takes them."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from ..errors import InputError
+from .files import name_key
 from .geometry import Geometry
 from .limits import MAX_COORDINATE, MAX_LANDMARKS
 
@@ -25,11 +25,6 @@ class Annotation:
         return ~np.isnan(self.points[:, 0])
 
 
-def name_key(name: str) -> str:
-    """What is left of a name without letter case, stray spaces and the choice of Unicode form."""
-    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
-
-
 @dataclass
 class LandmarkList:
     """Both mappings go by `name_key`. A label without an entry in `positions` is not annotated."""
@@ -37,20 +32,30 @@ class LandmarkList:
     source: Path
     space: Literal["physical", "user", "tps"]
     unlisted_are_absent: bool = False
+    is_blank_form: bool = False  # rows that nobody has filled in, which say nothing about absence
     labels: dict[str, str] = field(default_factory=dict)
     positions: dict[str, Position | None] = field(default_factory=dict)  # None: absent
 
+    @property
+    def is_annotated(self) -> bool:
+        return bool(self.positions) and not self.is_blank_form
+
     def add(self, label: str, position: Position | None, *, known: bool = True, where: str = "") -> None:
-        label, key, origin = " ".join(label.split()), name_key(label), f"{self.source}{where}"
-        if not label:
-            raise InputError(f"{origin}: a landmark has no name")
-        if position is not None and not all(abs(value) <= MAX_COORDINATE for value in position):
-            raise InputError(f"{origin}: {label!r} has the impossible position {position}")
-        if known and self.positions.setdefault(key, position) != position:
-            raise InputError(f"{origin}: {label!r} is given twice, with different positions")
+        label, key = " ".join(label.split()), name_key(label)
         self.labels.setdefault(key, label)
-        if len(self.labels) > MAX_LANDMARKS:
-            raise InputError(f"{origin}: more than the limit of {MAX_LANDMARKS} landmarks")
+        if not label:
+            fault = "a landmark has no name"
+        elif not label.isprintable():
+            fault = f"the name {label!r} holds a control character"
+        elif position is not None and not all(abs(value) <= MAX_COORDINATE for value in position):
+            fault = f"{label!r} has the impossible position {position}"
+        elif known and self.positions.setdefault(key, position) != position:
+            fault = f"{label!r} is given twice, with different positions"
+        elif len(self.labels) > MAX_LANDMARKS:
+            fault = f"more than the limit of {MAX_LANDMARKS} landmarks"
+        else:
+            return
+        raise InputError(f"{self.source}{where}: {fault}")
 
     def annotation(self, names: Sequence[str], geometry: Geometry) -> Annotation:
         keys = [name_key(name) for name in names]

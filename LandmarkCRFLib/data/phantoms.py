@@ -1,14 +1,14 @@
-"""Generated spines for the demo and for tests: look-alike discs that can only be told apart by counting from the end."""
+"""Generated spines for the demo and tests: look-alike discs that are told apart by counting from the sacrum."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
 from .files import PathLike, atomic_write
-from .images import grid_of
+from .images import grid_of, write_image
 from .landmarks import Position
 from .markups import write_markups
 
@@ -21,7 +21,7 @@ def disc_names(count: int) -> list[str]:
     """From the sacrum upwards. A chain longer than a human spine is numbered."""
     if count >= len(_VERTEBRAE):
         return [f"disc{number}" for number in range(1, count + 1)]
-    return [f"{upper}-{lower}" for lower, upper in zip(_VERTEBRAE[:count], _VERTEBRAE[1:], strict=False)]
+    return [f"{upper}-{lower}" for lower, upper in pairwise(_VERTEBRAE[: count + 1])]
 
 
 def spine_phantom(
@@ -78,10 +78,7 @@ def write_phantom_dataset(folder: PathLike, count: int, dimension: int = 2, seed
         image, positions = spine_phantom(int(own_seed), dimension, **options)
         path = folder / f"phantom{number:03}.nrrd"
         with atomic_write(path) as temporary:
-            try:
-                sitk.WriteImage(image, str(temporary))
-            except RuntimeError as error:
-                raise InputError(f"{path}: cannot be written") from error
+            write_image(image, temporary)
         points = np.array([position or (np.nan,) * dimension for position in positions.values()])
         geometry = grid_of(image, str(path)).geometry(str(path))
         write_markups(path.with_suffix(".mrk.json"), list(positions), geometry.from_user(points), geometry)
@@ -102,7 +99,7 @@ def _field_of_view(
     top = discs[count - lost - 1] + upwards * _PITCH_MM * (random.uniform(0.4, 0.6) if lost else random.uniform(0.5, 1))
     ends = np.vstack([discs[: count - lost], top, discs[0] - upwards * _SACRUM_MM]) @ np.linalg.inv(axes).T
     # The box is wide across the spine and tight along it, however the spine leans.
-    across = np.sqrt(np.clip(1 - (axes[0] / np.linalg.norm(axes[0])) ** 2, 0, 1)) ** 2
+    across = 1 - (axes[0] / np.linalg.norm(axes[0])) ** 2
     margin = across * (55 if dimension == 2 else np.array([32, 48, 48]))
     before, after = margin * random.uniform(0.8, 1.2, (2, dimension))
     return ends.min(axis=0) - before, ends.max(axis=0) + after

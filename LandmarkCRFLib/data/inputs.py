@@ -1,0 +1,62 @@
+"""Turning the paths that a user names into the cases to work on."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..errors import InputError
+from .cases import Case, has_splits, in_split, list_cases
+from .files import PathLike, name_key, stem_of, suffix_of
+
+__all__ = ["find_inputs", "has_splits"]
+
+
+def find_inputs(paths: Iterable[PathLike], split: str | None = None) -> list[Case]:
+    """The cases of images, DICOM folders, folders of images and data sets, under names that differ on any disk.
+
+    `split` chooses among the cases of the data sets that have splits. No pixels are read.
+    """
+    inputs = [Path(path) for path in paths]
+    divided = [path for path in inputs if has_splits(path)] if split else []
+    cases: list[Case] = []
+    for path in inputs:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        found = list_cases(path) if path.is_dir() else [Case(stem_of(path), (path,))]
+        if not found:
+            raise InputError(f"{path}: holds no images")
+        cases += in_split(found, split, path) if path in divided or not divided else found
+    distinct: dict[tuple[object, ...], Case] = {}
+    for case in cases:
+        distinct.setdefault((case.name, *(image.resolve() for image in case.images)), case)
+    return _with_unique_names(list(distinct.values()))
+
+
+def _with_unique_names(cases: Sequence[Case]) -> list[Case]:
+    """Cases of one name get as much of their folder and extension as tells them apart."""
+    groups: dict[str, list[Case]] = {}
+    for case in cases:
+        groups.setdefault(name_key(case.name), []).append(case)
+    taken = {key for key, group in groups.items() if len(group) == 1}
+    renamed: dict[Case, Case] = {}
+    for group in (group for group in groups.values() if len(group) > 1):
+        for case, longer in zip(group, _longer_names(group), strict=True):
+            name, number = longer, 1
+            while name_key(name) in taken:
+                number += 1
+                name = f"{longer}_{number}"
+            taken.add(name_key(name))
+            renamed[case] = replace(case, name=name, patient=name if case.patient == case.name else case.patient)
+    return [renamed.get(case, case) for case in cases]
+
+
+def _longer_names(group: Sequence[Case]) -> list[str]:
+    folders = [case.images[0].parent.resolve().parts[1:] for case in group]
+    shared = set.intersection(*map(set, folders))
+    neighbours = Counter(folders)
+    names = []
+    for case, folder in zip(group, folders, strict=True):
+        extension = suffix_of(case.images[0])[1:] if neighbours[folder] > 1 else ""
+        names.append("_".join(filter(None, [*(part for part in folder if part not in shared), case.name, extension])))
+    return names

@@ -1,0 +1,109 @@
+"""Agreeing on the landmarks' names and their order across the files of a data set."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+
+from ..errors import InputError
+from .files import name_key, natural_key, stem_of
+from .landmarks import LandmarkList
+from .limits import MAX_LANDMARKS
+
+_NUMBERED = re.compile(r"(.+)-([0-9]{1,6})")
+_DEFAULT_LIST = re.compile(r"(f|p|oc|cc|fiducials?|markups\w*|point ?list|points)(_[0-9]+)*")
+
+
+def default_numbers(landmarks: LandmarkList, case: str = "") -> dict[str, str] | None:
+    """The number of each label, if Slicer made them all up from the list's name, as in `F-1` or `scan07_points-1`."""
+    numbers = {}
+    stems = [name_key(stem) for stem in (stem_of(landmarks.source), case) if stem]
+    for key in landmarks.labels:
+        match = _NUMBERED.fullmatch(key)
+        if not match or not (_DEFAULT_LIST.fullmatch(match[1]) or any(_is_named_after(match[1], s) for s in stems)):
+            return None
+        numbers[key] = str(int(match[2]))
+    return numbers or None
+
+
+def _is_named_after(prefix: str, stem: str) -> bool:
+    return re.search(rf"(?<![^\W_]){re.escape(stem)}(?![^\W_])", prefix) is not None
+
+
+def numbers_of_one_list(landmarks: LandmarkList) -> dict[str, str] | None:
+    """The number of each label, if all are one word with a number, whoever chose that word."""
+    matches = [match for key in landmarks.labels if (match := _NUMBERED.fullmatch(key))]
+    if len(matches) < len(landmarks.labels) or len({match[1] for match in matches}) != 1:
+        return None
+    return {match[0]: str(int(match[2])) for match in matches}
+
+
+def renumbered(landmarks: LandmarkList, numbers: Mapping[str, str]) -> LandmarkList:
+    if len(set(numbers.values())) < len(numbers):
+        raise InputError(
+            f"{landmarks.source}: several lists have default labels with the same numbers; name the points"
+        )
+    result = LandmarkList(landmarks.source, landmarks.space)
+    for key, number in numbers.items():
+        result.add(number, landmarks.positions.get(key), known=key in landmarks.positions)
+    return result
+
+
+def without_default_labels(lists: Mapping[str, LandmarkList]) -> dict[str, LandmarkList]:
+    """Name the points of markups files 1, 2, ... where their labels say no more than that."""
+    numbers = {case: found for case, listed in lists.items() if (found := default_numbers(listed, case))}
+    loose = {
+        case: found for case, listed in lists.items() if (found := numbers.get(case) or numbers_of_one_list(listed))
+    }
+    # Lists with names of the user's choice, `Anna-1` here and `skull 2-1` there, show by never agreeing.
+    shared = Counter(key for case in loose.keys() - numbers.keys() for key in loose[case])
+    if len(loose) == len(lists) > 1 and max(shared.values(), default=0) <= len(lists) / 2:
+        numbers = loose
+    result = {case: renumbered(listed, numbers[case]) if case in numbers else listed for case, listed in lists.items()}
+    if numbers:
+        usual = Counter(frozenset(listed.labels) for listed in result.values())
+        expected = max(usual, key=lambda labels: (usual[labels], len(labels), "1" in labels))
+        for case, listed in result.items():
+            if case in numbers and not all(label.isdecimal() for label in expected):
+                raise InputError(f"{listed.source}: has default labels, but other cases name their points; name these")
+            _refuse_gaps(listed, expected)
+    return result
+
+
+def _refuse_gaps(listed: LandmarkList, expected: Collection[str]) -> None:
+    """Slicer never uses a number again, so a point that was deleted and placed anew has an unexpected one."""
+    extra = [label for label in listed.labels if label not in expected]
+    lacking = sorted((label for label in expected if label not in listed.labels), key=natural_key)
+    if extra and lacking:
+        raise InputError(
+            f"{listed.source}: has a point {extra[0]!r} but no {lacking[0]!r}, unlike other cases, "
+            "so its labels do not tell which point is which; rename the points"
+        )
+
+
+def landmark_names(lists: Iterable[LandmarkList]) -> tuple[str, ...]:
+    """Every landmark in its commonest spelling: in the order of the files, or by value if the names are numbers."""
+    lists = list(lists)
+    spellings: dict[str, str] = {}
+    for (key, label), _ in Counter(item for listed in lists for item in listed.labels.items()).most_common():
+        spellings.setdefault(key, label)
+    if len(spellings) > MAX_LANDMARKS:
+        raise InputError(f"{lists[0].source.parent}: more than the limit of {MAX_LANDMARKS} landmarks")
+    if all(key.isdecimal() for key in spellings):
+        return tuple(sorted(spellings.values(), key=natural_key))
+    orders = Counter(tuple(listed.labels) for listed in lists)
+    merged: list[str] = []
+    for order in sorted(orders, key=lambda order: (-len(order), -orders[order])):
+        _merge(merged, order)
+    return tuple(spellings[key] for key in merged)
+
+
+def _merge(merged: list[str], order: tuple[str, ...]) -> None:
+    """Put each new name after the one that it follows, and leading ones before the first that is known."""
+    known = set(merged)
+    place = next((merged.index(key) for key in order if key in known), len(merged))
+    for key in order:
+        if key in known:
+            place = merged.index(key)
+        else:
+            merged.insert(place, key)
+        place += 1

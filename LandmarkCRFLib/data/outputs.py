@@ -1,0 +1,132 @@
+"""The folder that results go to. Results have the names of annotations, so it never replaces what a person made."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..errors import InputError
+from .cases import Case
+from .files import PathLike, atomic_write, read_text, stem_of, suffix_of, visible_entries
+from .geometry import Geometry
+from .images import IMAGE_SUFFIXES, write_image
+from .markups import MARKUPS_SUFFIXES, markups_text
+from .tables import table_text
+
+_RECORD = ".landmarkcrf-outputs"  # the checksum of every file that we have written here
+_ANNOTATION_SUFFIXES = (*MARKUPS_SUFFIXES, ".tps", ".seg.nrrd")
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%\ud800-\udfff]|^[ .~-]|[ .]\Z')
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9]|lpt[0-9]) *(\.|\Z)", re.IGNORECASE)
+_LONGEST_NAME = 120  # bytes, which leaves room for a second name and an extension
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    case: str
+    names: Sequence[str]
+    points: np.ndarray  # (N, D) in the frame; NaN where absent
+    geometry: Geometry
+    confidence: Mapping[str, float | None] = field(default_factory=dict)
+
+
+def safe_name(name: str) -> str:
+    """A name as one part of a path on any system. Different names stay different."""
+    safe = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name) or "%"
+    if _WINDOWS_DEVICE.match(safe):
+        safe = f"%{ord(safe[0]):02X}{safe[1:]}"
+    if len(encoded := safe.encode()) > _LONGEST_NAME:
+        safe = f"{encoded[: _LONGEST_NAME - 17].decode(errors='ignore')}%{hashlib.sha256(encoded).hexdigest()[:16]}"
+    return safe
+
+
+def landmarks_table(predictions: Iterable[Prediction]) -> str:
+    """The text of `landmarks.csv`."""
+    predictions = list(predictions)
+    axes = "xyz"[: max((prediction.geometry.user_dimension for prediction in predictions), default=2)]
+    rows: list[Sequence[object]] = [["case", "landmark", *axes, "status", "confidence"]]
+    for prediction in predictions:
+        positions = np.zeros((len(prediction.names), len(axes)))
+        positions[:, : prediction.geometry.user_dimension] = prediction.geometry.to_user(prediction.points)
+        for name, position in zip(prediction.names, positions.tolist(), strict=True):
+            confidence = prediction.confidence.get(name)
+            is_absent = np.isnan(position[0])
+            cells = [None if is_absent else round(value, 6) + 0.0 for value in position]
+            rounded = None if confidence is None else round(float(confidence), 4)
+            rows.append([prediction.case, name, *cells, "absent" if is_absent else "placed", rounded])
+    return table_text(rows)
+
+
+class OutputFolder:
+    """Refuses, when made, a folder that holds a data set, annotations or the inputs. Creates it on the first write.
+
+    A file is replaced only if it is still, byte for byte, one that an `OutputFolder` wrote there.
+    """
+
+    def __init__(self, folder: PathLike, inputs: Iterable[Case] = ()) -> None:
+        self.folder = Path(folder)
+        if not self.folder.exists():
+            return
+        for image in (image for case in inputs for image in case.images):
+            places = (image, image.parent, image.resolve().parent)
+            if any(place.is_dir() and place.samefile(self.folder) for place in places):
+                raise InputError(f"{self.folder}: holds the input {image.name}; choose another output folder")
+        entries = visible_entries(self.folder)
+        annotated = {stem_of(entry) for entry in entries if suffix_of(entry) in MARKUPS_SUFFIXES}
+        recorded = self._recorded()
+        for entry in entries:
+            is_annotated_image = suffix_of(entry) in IMAGE_SUFFIXES and stem_of(entry) in annotated
+            if entry.name.lower() == "cases.csv" or is_annotated_image:
+                self._refuse_unless_ours(entry, recorded, "belongs to a data set")
+            elif entry.name.lower() == "landmarks.csv" or suffix_of(entry) in _ANNOTATION_SUFFIXES:
+                self._refuse_unless_ours(entry, recorded, "is an annotation or a corrected result")
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """`atomic_write` for a path within the folder. Build `name` from `safe_name`s."""
+        path = self.folder / name
+        with atomic_write(path) as temporary:
+            yield temporary
+            if path.exists():  # checked again, since a person may have saved it while we worked
+                self._refuse_unless_ours(path, self._recorded(), "was changed or not written by LandmarkCRF")
+            # Recorded first, so that the old and the new file both count as ours whenever the process is killed.
+            with (self.folder / _RECORD).open("a", encoding="utf-8") as record:
+                record.write(f"\n{_checksum(temporary)}")
+                record.flush()
+                os.fsync(record.fileno())
+
+    def write_text(self, name: str, text: str) -> Path:
+        with self.writing(name) as temporary:
+            temporary.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        return self.folder / name
+
+    def write_image(self, name: str, image: sitk.Image) -> Path:
+        with self.writing(name) as temporary:
+            write_image(image, temporary)
+        return self.folder / name
+
+    def write_markups(self, prediction: Prediction) -> Path:
+        notes = {name: f"confidence {value:.2f}" for name, value in prediction.confidence.items() if value is not None}
+        text = markups_text(prediction.names, prediction.points, prediction.geometry, notes)
+        return self.write_text(f"{safe_name(prediction.case)}.mrk.json", text)
+
+    def write_landmarks(self, predictions: Iterable[Prediction]) -> Path:
+        return self.write_text("landmarks.csv", landmarks_table(predictions))
+
+    def _recorded(self) -> set[str]:
+        record = self.folder / _RECORD
+        return set(read_text(record).split()) if record.exists() else set()
+
+    def _refuse_unless_ours(self, path: Path, recorded: set[str], cause: str) -> None:
+        if not path.is_file() or _checksum(path) not in recorded:
+            raise InputError(f"{path}: {cause}, so nothing is written over it; choose another output folder")
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,57 @@
+"""A landmark file of any form, read as corrections for one image."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import InputError
+from .cases import Case, CaseFinder
+from .files import PathLike, name_key, suffix_of
+from .geometry import Geometry
+from .landmark_tables import read_landmark_table
+from .landmarks import LandmarkList, Position
+from .markups import MARKUPS_SUFFIXES, read_markups
+from .naming import numbers_of_one_list, renumbered
+from .tps import read_tps
+
+
+def read_pins(
+    path: PathLike, names: Sequence[str], geometry: Geometry, case: Case | None = None
+) -> dict[str, Position | None]:
+    """What `Result.resolve` takes: user coordinates, or None for absent. Landmarks that the file leaves open stay free.
+
+    `names` are the model's. `case` picks from a table or TPS file; one that names only other cases is refused.
+    """
+    path = Path(path)
+    listed = _by_number_if_unnamed(_list_for(path, case), names)
+    known = {name_key(name): name for name in names}
+    for key in listed.positions:
+        if key not in known:
+            raise InputError(f"{path}: the model has no landmark {listed.labels[key]!r}; it has {', '.join(names)}")
+    pinned = [known[key] for key in listed.positions]
+    annotation = listed.annotation(pinned, geometry)
+    for name, is_outside in zip(pinned, geometry.far_outside(annotation.points), strict=True):
+        if is_outside:
+            raise InputError(f"{path}: {name!r} lies outside the image{f' of {case.name!r}' if case else ''}")
+    positions = geometry.to_user(annotation.points).tolist()
+    return {name: tuple(positions[row]) if annotation.placed[row] else None for row, name in enumerate(pinned)}
+
+
+def _list_for(path: Path, case: Case | None) -> LandmarkList:
+    if suffix_of(path) in (*MARKUPS_SUFFIXES, ".json"):
+        return read_markups(path)
+    lists = read_tps(path) if suffix_of(path) == ".tps" else read_landmark_table(path)
+    if case is not None:
+        finder = CaseFinder([case])
+        exact = {written: listed for written, listed in lists.items() if written == case.name}
+        lists = exact or {
+            written: listed for written, listed in lists.items() if not written or finder.find(written, path)
+        }
+    if len(lists) != 1:
+        whose = f"the case {case.name!r}" if case else "one case"
+        raise InputError(f"{path}: needs one set of points for {whose}, but has {len(lists)}")
+    return next(iter(lists.values()))
+
+
+def _by_number_if_unnamed(listed: LandmarkList, names: Sequence[str]) -> LandmarkList:
+    numbers = numbers_of_one_list(listed)
+    return renumbered(listed, numbers) if numbers and all(name.isdecimal() for name in names) else listed
