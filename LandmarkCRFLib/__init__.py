@@ -13,6 +13,8 @@ _HOMES = {
     "load_model": "localization.model",
     "Model": "localization.model",
     "Result": "localization.result",
+    "evaluate": "evaluation.scoring",
+    "cross_validate": "evaluation.crossval",
 }
 __all__ = list(_HOMES)
 
