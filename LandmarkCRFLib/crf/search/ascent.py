@@ -1,5 +1,7 @@
 """A lower bound on the energy by dual block-coordinate ascent (sequential tree-reweighted message passing)."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
@@ -7,21 +9,33 @@ from LandmarkCRFLib.crf.search.lanes import LANES, add, load, lowest, minimum, m
 from LandmarkCRFLib.crf.search.layout import Layout
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def ascend(layout: Layout, messages: np.ndarray, shares: np.ndarray, beliefs: np.ndarray, passes: int) -> float:
-    """Improve `messages` (E, padded L) by `passes` passes, and return the bound.
-
-    Passes alternate in direction, and the last runs backwards and hands each variable's whole belief to its earlier
-    neighbours. On a tree that is max-product. Afterwards the energy of any labelling is the sum of the bound and of
-    terms that are never negative:
+class Dual(NamedTuple):
+    """After `ascend`, the energy of any labelling is the sum of the bound and of terms that are never negative:
 
     - `beliefs[v, a]` for each variable without an earlier neighbour;
     - `table[a, b] + shares[e, b] - messages[e, a]` for each edge;
-    - the triples' rows.
-
-    `messages` starts at zero or as an earlier call left it; `shares` (E, padded L) and `beliefs` are only written.
+    - the entries of the triples' tables.
     """
-    label_count, unary, rows, _, incoming, outgoing, outgoing_edges, _, _ = layout
+
+    messages: np.ndarray  # (E, padded L)
+    shares: np.ndarray  # (E, padded L)
+    beliefs: np.ndarray  # (N, padded L)
+
+    @classmethod
+    def blank(cls, layout: Layout) -> "Dual":
+        shape = len(layout.edges), layout.unary.shape[1]
+        return cls(np.zeros(shape), np.full(shape, np.inf), np.empty_like(layout.unary))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def ascend(layout: Layout, dual: Dual, passes: int) -> float:
+    """Improve `dual` by an odd number of passes, and return the bound.
+
+    Passes alternate in direction. The last runs backwards and hands each variable's whole belief to its earlier
+    neighbours, where the search needs it. On a tree that pass is max-product, and the bound is the optimum.
+    """
+    messages, shares, beliefs = dual
+    label_count, unary, rows, _, incoming, outgoing, outgoing_edges, _, _, _ = layout
     count, padded = unary.shape
     bound = 0.0
     for remaining in range(passes - 1, -1, -1):

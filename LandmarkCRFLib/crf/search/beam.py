@@ -1,48 +1,54 @@
-"""Breadth-first branch and bound that merges partial labellings with the same future."""
+"""Breadth-first branch and bound, with a limit on the partial labellings kept after each variable.
+
+Two partial labellings have the same future if they agree on the *frontier*: the labelled variables that still have an
+unlabelled neighbour. Only the better one is kept. On a band such as a spine the frontier is short, so doubts at
+different places add to the work, where in a depth-first search they would multiply it.
+"""
+
+from typing import Any
 
 import numpy as np
 from numba import njit
 
+from LandmarkCRFLib.crf.search.ascent import Dual
 from LandmarkCRFLib.crf.search.lanes import LANES, add, load, lowest, minimum, spread, store
 from LandmarkCRFLib.crf.search.layout import Layout
+from LandmarkCRFLib.crf.search.pool import KEY, LABEL, PARENT, index_children, keep_best, offer
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def beam_search(
-    layout: Layout,
-    messages: np.ndarray,
-    shares: np.ndarray,
-    beliefs: np.ndarray,
-    codes: np.ndarray,
-    ceiling: float,
-    wanted: int,
-    width: int,
-    node_limit: int,
-) -> tuple[np.ndarray, np.ndarray, float, int]:
-    label_count, unary, rows, edges, incoming, outgoing, outgoing_edges, links, edge_links = layout
+    layout: Layout, dual: Dual, codes: np.ndarray, ceiling: float, wanted: int, width: int, node_limit: int
+) -> tuple[np.ndarray, float, int]:
+    """Up to `wanted` labellings below `ceiling`, the least bound that was dropped for lack of room, and the node count.
+
+    Energies are measured from the bound that `ascend` returned with `dual`. The bound of a partial labelling is the sum
+    of its complete terms and, for each unlabelled variable, of the cheapest label given its labelled neighbours.
+    """
+    label_count, unary, rows, edges, incoming, outgoing, outgoing_edges, links, edge_links, _ = layout
+    messages, shares, beliefs = dual
     count, padded = unary.shape
-    labels = np.empty((width, count), np.int16)
-    next_labels = np.empty((width, count), np.int16)
-    bounds = np.empty(width, np.float64)
-    keys = np.empty(width, np.int64)
-    child_bounds = np.empty(2 * width, np.float64)
-    children = np.empty((2 * width, 3), np.int64)  # key, parent, label
-    scratch = np.empty(2 * width, np.float64)
-    slots = np.empty(8 * width, np.int64)
-    common = np.empty((count, padded), np.float64)
-    sums = np.empty((count, padded), np.float64)
-    lows = np.empty(count, np.float64)
+    index_of = np.uint64  # an unsigned index spares the test for counting from the end
+
+    labels, next_labels = np.empty((width, count), np.int32), np.empty((width, count), np.int32)
+    bounds, keys = np.empty(width, np.float64), np.empty(width, np.int64)
+    child_bounds, children = np.empty(2 * width, np.float64), np.empty((2 * width, 3), np.int64)
+    scratch, all_slots = np.empty(2 * width, np.float64), np.empty(8 * width, np.int64)
+    picked = np.empty(len(links), np.int64)  # the row that a parent's labels pick from each link
     leaving = np.empty(count, np.int64)
+    sums, lows = np.empty((count, padded), np.float64), np.empty(count, np.float64)
+    common = np.empty((count, padded), np.float64)  # the part of `sums` that depends on no label
     for variable in range(count):
         is_root = incoming[variable] == incoming[variable + 1]
         for lane in range(0, padded, LANES):
             store(common, variable, lane, load(beliefs, variable, lane) if is_root else spread(0.0))
 
-    size, nodes, floor = 1, 0, np.inf
+    size, nodes, dropped = 1, 0, np.inf
     bounds[0], keys[0] = 0.0, 0
     for variable in range(count):
         nodes += size
-        kept = max(wanted, min(width, (node_limit - nodes) // max(1, count - 1 - variable)))
+        # Near the node limit the beam tapers, and leaves enough to reach the last variable.
+        kept = max(wanted, min(width, (node_limit - nodes - wanted * (count - variable)) // 4))
         first_out, out_count = outgoing[variable], outgoing[variable + 1] - outgoing[variable]
         leaving_count = 0
         for edge in range(incoming[variable], incoming[variable + 1]):
@@ -52,25 +58,31 @@ def beam_search(
         slot_count = 4
         while slot_count < 4 * min(kept, size * label_count):
             slot_count *= 2
-        for slot in range(slot_count):
-            slots[slot] = -1
+        slots, cutoff = all_slots[:slot_count], ceiling
+        child_count: Any = np.int64(0)  # a plain 0 would have the pool compiled a second time, for that literal
+        index_children(children, child_count, slots)
 
-        cutoff, child_count = ceiling, 0
         for parent in range(size):
             if bounds[parent] >= cutoff:
                 continue
+            # What each label costs under this parent: for each later neighbour, and last for the variable itself.
             for index in range(out_count + 1):
                 if index < out_count:
                     edge = outgoing_edges[first_out + index]
                     target = edges[edge, 1]
+                    for link in range(edge_links[edge] + 1, edge_links[edge + 1]):
+                        picked[link] = links[link, 0] + labels[parent, links[link, 1]] * links[link, 2]
                 else:
                     edge, target = incoming[variable + 1], variable
+                first_link, end_link = index_of(edge_links[incoming[target]]), index_of(edge_links[edge])
+                for link in range(first_link, end_link):
+                    row = links[link, 0] + labels[parent, index_of(links[link, 1])] * links[link, 2]
+                    picked[link] = row + labels[parent, index_of(links[link, 3])]
                 low = spread(np.inf)
                 for lane in range(0, padded, LANES):
                     total = load(common, target, lane)
-                    for link in range(edge_links[incoming[target]], edge_links[edge]):
-                        row = links[link, 0] + labels[parent, links[link, 1]] * links[link, 2]
-                        total = add(total, load(rows, row + labels[parent, links[link, 3]], lane))
+                    for link in range(first_link, end_link):
+                        total = add(total, load(rows, picked[link], lane))
                     low = minimum(low, total)
                     store(sums, index, lane, add(total, load(shares, edge, lane)) if index < out_count else total)
                 lows[index] = lowest(low)
@@ -80,101 +92,40 @@ def beam_search(
 
             for label in range(label_count):
                 bound = bounds[parent] + (sums[out_count, label] - lows[out_count])
-                labels[parent, variable] = label
-                for index in range(out_count):
-                    if bound >= cutoff:
-                        break
-                    edge = outgoing_edges[first_out + index]
-                    low = spread(np.inf)
-                    for lane in range(0, padded, LANES):
-                        total = load(sums, index, lane)
-                        for link in range(edge_links[edge], edge_links[edge + 1]):
-                            row = links[link, 0] + labels[parent, links[link, 1]] * links[link, 2]
-                            total = add(total, load(rows, row + label, lane))
-                        low = minimum(low, total)
-                    bound += lowest(low) - messages[edge, label] - lows[index]
                 if bound >= cutoff:
                     continue
-
-                key = parent_key ^ codes[variable, label] if out_count else parent_key
-                slot, twins, worst = key & (slot_count - 1), 0, -1
-                while slots[slot] >= 0:
-                    other = slots[slot]
-                    if children[other, 0] == key:
-                        twins += 1
-                        if worst < 0 or child_bounds[other] > child_bounds[worst]:
-                            worst = other
-                    slot = (slot + 1) & (slot_count - 1)
-                if twins < wanted:
-                    slots[slot] = child = child_count
-                    child_count += 1
-                elif bound < child_bounds[worst]:
-                    child = worst
-                else:
-                    continue
-                child_bounds[child] = bound
-                children[child, 0], children[child, 1], children[child, 2] = key, parent, label
-                if child_count == 2 * kept:
-                    cutoff = _keep_best(child_bounds, children, child_count, kept, scratch)
-                    child_count = kept
-                    for slot in range(slot_count):
-                        slots[slot] = -1
-                    for child in range(kept):
-                        slot = children[child, 0] & (slot_count - 1)
-                        while slots[slot] >= 0:
-                            slot = (slot + 1) & (slot_count - 1)
-                        slots[slot] = child
+                for index in range(out_count):
+                    edge = outgoing_edges[index_of(first_out + index)]
+                    first_link, end_link = index_of(edge_links[edge] + 1), index_of(edge_links[edge + 1])
+                    low = spread(np.inf)
+                    for lane in range(0, padded, LANES):
+                        total = add(load(sums, index, lane), load(rows, edge * label_count + label, lane))
+                        for link in range(first_link, end_link):
+                            total = add(total, load(rows, picked[link] + label, lane))
+                        low = minimum(low, total)
+                    bound += lowest(low) - messages[edge, label] - lows[index]
+                    if bound >= cutoff:
+                        break
+                if bound < cutoff:
+                    key = parent_key ^ codes[variable, label] if out_count else parent_key
+                    child_count = offer(child_bounds, children, child_count, slots, wanted, bound, key, parent, label)
+                    if child_count == 2 * kept:
+                        child_count, cutoff = kept, keep_best(child_bounds, children, child_count, kept, scratch)
+                        index_children(children, child_count, slots)
 
         if child_count > kept:
-            cutoff = _keep_best(child_bounds, children, child_count, kept, scratch)
-            child_count = kept
-        if cutoff < ceiling and cutoff < floor:
-            floor = cutoff
+            child_count, cutoff = kept, keep_best(child_bounds, children, child_count, kept, scratch)
+        if cutoff < ceiling and cutoff < dropped:
+            dropped = cutoff
         size = child_count
         for child in range(size):
-            bounds[child], keys[child] = child_bounds[child], children[child, 0]
-            parent = children[child, 1]
+            bounds[child], keys[child], parent = child_bounds[child], children[child, KEY], children[child, PARENT]
             for earlier in range(variable):
-                next_labels[child, earlier] = labels[parent, earlier]
-            next_labels[child, variable] = children[child, 2]
+                next_labels[child, earlier] = labels[index_of(parent), earlier]
+            next_labels[child, variable] = children[child, LABEL]
         labels, next_labels = next_labels, labels
         for index in range(out_count):
             edge = outgoing_edges[first_out + index]
             for lane in range(0, padded, LANES):
                 store(common, edges[edge, 1], lane, add(load(common, edges[edge, 1], lane), load(shares, edge, lane)))
-    return labels[:size], bounds[:size], floor, nodes
-
-
-@njit(cache=True, nogil=True)
-def _keep_best(bounds: np.ndarray, children: np.ndarray, count: int, kept: int, scratch: np.ndarray) -> float:
-    for child in range(count):
-        scratch[child] = bounds[child]
-    left, right = 0, count - 1
-    while left < right:
-        pivot, up, down = scratch[kept], left, right
-        while up <= down:
-            while scratch[up] < pivot:
-                up += 1
-            while scratch[down] > pivot:
-                down -= 1
-            if up <= down:
-                scratch[up], scratch[down] = scratch[down], scratch[up]
-                up, down = up + 1, down - 1
-        if down < kept:
-            left = up
-        if up > kept:
-            right = down
-    cutoff = scratch[kept]
-    ties = 0
-    for child in range(kept):
-        ties += scratch[child] == cutoff
-    size = 0
-    for child in range(count):
-        if bounds[child] == cutoff:
-            ties -= 1
-        if bounds[child] < cutoff or (bounds[child] == cutoff and ties >= 0):
-            bounds[size] = bounds[child]
-            for column in range(3):
-                children[size, column] = children[child, column]
-            size += 1
-    return cutoff
+    return labels[:size], dropped, nodes

@@ -27,38 +27,41 @@ class Layout(NamedTuple):
     outgoing_edges: np.ndarray  # (E,)
     links: np.ndarray  # (E + T, 4): offset, first, stride, second
     edge_links: np.ndarray  # (E + 1,), where the links of each edge start
+    triple_edges: np.ndarray  # (T, 3): for variables i < j < k, the edges ij, ik and jk
 
 
 def lay_out(graph: FactorGraph) -> tuple[Layout, np.ndarray]:
     """The layout, and the place that each of the graph's variables has in it."""
-    joined, priority = _adjacency(graph.unary, graph.pairs, graph.triples)
-    order = search_order(joined, priority)
+    count, label_count = graph.unary.shape
+    joined = _adjacency(count, graph.pairs, graph.triples)
+    order = search_order(joined)
     places = order.argsort()
     edge_of, edges, incoming, outgoing, outgoing_edges = _number_edges(joined, order)
-    count, label_count = graph.unary.shape
     padded = -(-label_count // LANES) * LANES
     unary = np.full((count, padded), np.inf)
     unary[places, :label_count] = graph.unary
     rows = np.zeros(((len(edges) + len(graph.triples) * label_count) * label_count, padded), np.float32)
     _copy_pairs(places[graph.pairs], graph.pair_energies, edge_of, rows)
-    triples = places[graph.triples]
+    triples = triple_edges = places[graph.triples]
     if len(triples):
-        _copy_triples(triples, graph.triple_energies, edge_of, rows)
+        _copy_triples(triples, graph.triple_energies, rows[len(edges) * label_count :])
         triples.sort(axis=1)
+        triple_edges = np.ascontiguousarray(edge_of[triples[:, [0, 0, 1]], triples[:, [1, 2, 2]]])
     links, edge_links = _link(edges, triples, edge_of, label_count)
-    return Layout(label_count, unary, rows, edges, incoming, outgoing, outgoing_edges, links, edge_links), places
+    return Layout(
+        label_count, unary, rows, edges, incoming, outgoing, outgoing_edges, links, edge_links, triple_edges
+    ), places
 
 
 @njit(cache=True, nogil=True)
-def _adjacency(unary: np.ndarray, pairs: np.ndarray, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    count = len(unary)
+def _adjacency(count: int, pairs: np.ndarray, triples: np.ndarray) -> np.ndarray:
     joined = np.zeros((count, count), np.uint8)
     for scopes in (pairs, triples):
         for factor in range(len(scopes)):
             for axis in range(scopes.shape[1]):
                 one, other = scopes[factor, axis], scopes[factor, axis - 1]
                 joined[one, other] = joined[other, one] = 1
-    return joined, np.zeros(count)
+    return joined
 
 
 @njit(cache=True, nogil=True)
@@ -78,6 +81,7 @@ def _number_edges(joined: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, ..
                 edge_count += 1
                 outgoing[earlier + 1] += 1
         incoming[later + 1] = edge_count
+    # A counting sort by the earlier variable: each start moves on to the next variable's as its edges are filled in.
     start = 0
     for variable in range(count):
         start, outgoing[variable + 1] = start + outgoing[variable + 1], start
@@ -106,22 +110,23 @@ def _copy_pairs(pairs: np.ndarray, tables: np.ndarray, edge_of: np.ndarray, rows
 
 
 @njit(cache=True, nogil=True)
-def _copy_triples(triples: np.ndarray, tables: np.ndarray, edge_of: np.ndarray, rows: np.ndarray) -> None:
-    n = tables.shape[1]
-    for t in range(len(triples)):
-        ax = np.argsort(triples[t])
-        st = np.array([n * n, n, 1])[ax]
-        flat = tables[t].ravel()
-        offset = len(rows) - (len(triples) - t) * n * n
-        e = edge_of[triples[t, ax[0]], triples[t, ax[1]]]
-        for a in range(n):
-            for b in range(n):
-                low = np.inf
-                for c in range(n):
-                    low = min(low, flat[a * st[0] + b * st[1] + c * st[2]])
-                rows[e * n + a, b] += low
-                for c in range(n):
-                    rows[offset + a * n + b, c] = flat[a * st[0] + b * st[1] + c * st[2]] - low
+def _copy_triples(triples: np.ndarray, tables: np.ndarray, rows: np.ndarray) -> None:
+    """Turn each table so that its axes follow the search order."""
+    label_count = tables.shape[1]
+    entries = tables.reshape(-1)
+    strides = np.empty(3, np.int64)
+    for triple in range(len(triples)):
+        for axis in range(3):
+            rank = 0
+            for other in range(3):
+                rank += triples[triple, other] < triples[triple, axis]
+            strides[rank] = (label_count * label_count, label_count, 1)[axis]
+        for a in range(label_count):
+            for b in range(label_count):
+                start = triple * label_count * label_count * label_count + a * strides[0] + b * strides[1]
+                row, step = (triple * label_count + a) * label_count + b, strides[2]
+                for c in range(label_count):
+                    rows[np.uint64(row), c] = entries[np.uint64(start + c * step)]
 
 
 @njit(cache=True, nogil=True)

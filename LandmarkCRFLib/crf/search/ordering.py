@@ -5,11 +5,11 @@ from numba import njit
 
 
 @njit(cache=True, nogil=True)
-def search_order(joined: np.ndarray, priority: np.ndarray) -> np.ndarray:
+def search_order(joined: np.ndarray) -> np.ndarray:
     """Sweep each connected part from one end to the other, so that few labelled variables touch unlabelled ones.
 
-    `joined` is the symmetric adjacency matrix. `priority`, from 0 to 1, breaks ties. Every variable but the first of
-    its part follows one of its neighbours, so in a tree it follows exactly one.
+    `joined` is the symmetric adjacency matrix. Every variable but the first of its part follows one of its neighbours,
+    so in a tree it follows exactly one.
     """
     count = len(joined)
     neighbours = np.empty((count, count), np.int32)
@@ -47,16 +47,14 @@ def search_order(joined: np.ndarray, priority: np.ndarray) -> np.ndarray:
                         order[end], depth[other] = other, depth[variable] + 1
                         end += 1
 
+        # Next comes the variable with the most placed and fewest open neighbours, unless that runs far ahead.
         for place in range(begin, end):
-            best, best_score = place, -np.inf
+            best, best_score = place, -3 * count
             for candidate in range(place, end):
                 variable = order[candidate]
-                if placed_neighbours[variable] > 0 or (place == begin and depth[variable] <= 1):
-                    score = (
-                        2 * placed_neighbours[variable] - degree[variable] - 2 * depth[variable] + priority[variable]
-                    )
-                    if score > best_score:
-                        best, best_score = candidate, score
+                score = 2 * placed_neighbours[variable] - degree[variable] - 2 * depth[variable]
+                if score > best_score and (placed_neighbours[variable] > 0 or depth[variable] == 0):
+                    best, best_score = candidate, score
             variable = order[best]
             order[best], order[place] = order[place], variable
             for index in range(degree[variable]):

@@ -1,0 +1,86 @@
+"""The children that compete for a place in the beam.
+
+The first `count` entries of `bounds` and rows of `children` are in use. `slots` is a hash table over the children's
+keys, with linear probing; its length is a power of two.
+"""
+
+import numpy as np
+from numba import njit
+
+KEY, PARENT, LABEL = range(3)  # the columns of `children`
+
+
+@njit(cache=True, nogil=True)
+def offer(
+    bounds: np.ndarray,
+    children: np.ndarray,
+    count: int,
+    slots: np.ndarray,
+    wanted: int,
+    bound: float,
+    key: int,
+    parent: int,
+    label: int,
+) -> int:
+    """Take the child if it is among the `wanted` best with its key, and return the new count."""
+    slot, twins, child = key & (len(slots) - 1), 0, -1
+    while slots[slot] >= 0:
+        other = slots[slot]
+        if children[other, KEY] == key:
+            twins += 1
+            if child < 0 or bounds[other] > bounds[child]:
+                child = other
+        slot = (slot + 1) & (len(slots) - 1)
+    if twins < wanted:
+        slots[slot] = child = count
+        count += 1
+    if twins < wanted or bound < bounds[child]:
+        bounds[child] = bound
+        children[child, KEY], children[child, PARENT], children[child, LABEL] = key, parent, label
+    return count
+
+
+@njit(cache=True, nogil=True)
+def index_children(children: np.ndarray, count: int, slots: np.ndarray) -> None:
+    for slot in range(len(slots)):
+        slots[slot] = -1
+    for child in range(count):
+        slot = children[child, KEY] & (len(slots) - 1)
+        while slots[slot] >= 0:
+            slot = (slot + 1) & (len(slots) - 1)
+        slots[slot] = child
+
+
+@njit(cache=True, nogil=True)
+def keep_best(bounds: np.ndarray, children: np.ndarray, count: int, kept: int, scratch: np.ndarray) -> float:
+    """Move the `kept` best children to the front, and return the least bound of the others."""
+    # Quickselect, because numba's np.partition allocates and takes seconds to compile.
+    for child in range(count):
+        scratch[child] = bounds[child]
+    left, right = 0, count - 1
+    while left < right:
+        pivot, up, down = scratch[kept], left, right
+        while up <= down:
+            while scratch[up] < pivot:
+                up += 1
+            while scratch[down] > pivot:
+                down -= 1
+            if up <= down:
+                scratch[up], scratch[down] = scratch[down], scratch[up]
+                up, down = up + 1, down - 1
+        if down < kept:
+            left = up
+        if up > kept:
+            right = down
+
+    cutoff, room_for_ties, size = scratch[kept], 0, 0
+    for child in range(kept):
+        room_for_ties += scratch[child] == cutoff
+    for child in range(count):
+        if bounds[child] < cutoff or (bounds[child] == cutoff and room_for_ties > 0):
+            room_for_ties -= bounds[child] == cutoff
+            bounds[size] = bounds[child]
+            for column in range(3):
+                children[size, column] = children[child, column]
+            size += 1
+    return cutoff
