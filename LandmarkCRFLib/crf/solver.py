@@ -20,7 +20,7 @@ DEFAULT_NODE_LIMIT = 200_000
 QUICK_NODE_LIMIT = 10_000  # for learning: usually enough to find the optimum, if not always to prove it
 
 _WIDENING = 8
-_FIRST_PASSES, _MOST_PASSES = 3, 15
+_FIRST_PASSES, _MOST_PASSES = 4, 16  # even, so that a round starts forwards where the last one ended
 _TRIPLE_REACH = 8.0  # a triple may take from its pairs this many times its share of the gap between the bounds
 
 # Energies closer than this, relative to 1 + |energy|, are ties. Balancing triples rounds tables to single precision.
@@ -74,7 +74,7 @@ def _search(graph: FactorGraph, wanted: int, node_limit: int, starts: list[np.nd
         affordable = min(nodes_left, width * nodes_left // nodes)
         if just_below(best[-1]) <= floor or affordable < 2 * width:
             return [Solution(solution.labels, solution.energy, just_below(solution) <= floor) for solution in best]
-        width, passes = min(_WIDENING * width, affordable), min(2 * passes + 1, _MOST_PASSES)
+        width, passes = min(_WIDENING * width, affordable), min(2 * passes, _MOST_PASSES)
 
 
 def _best_of(graph: FactorGraph, known: list[Solution], found: list[np.ndarray], wanted: int) -> list[Solution]:

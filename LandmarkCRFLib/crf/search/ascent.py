@@ -29,7 +29,7 @@ class Dual(NamedTuple):
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def ascend(layout: Layout, dual: Dual, passes: int) -> float:
-    """Improve `dual` by an odd number of passes, and return the bound.
+    """Improve `dual` by an even number of passes, and return the bound.
 
     Passes alternate in direction. The last runs backwards and hands each variable's whole belief to its earlier
     neighbours, where the search needs it. On a tree that pass is max-product, and the bound is the optimum.
