@@ -88,27 +88,23 @@ def _read_landmarks(folder: Path, cases: Sequence[Case]) -> tuple[dict[str, Land
     """The annotated cases' landmarks, and the names of annotations that belong to no case."""
     table = file_named(folder, "landmarks.csv")
     tps = [entry for entry in visible_entries(folder) if suffix_of(entry) == ".tps"]
-    if table and file_named(folder, "cases.csv"):
-        return _assign(read_landmark_table(table), cases)
-    markups = _markups_files(folder, cases)
-    sources = [*filter(None, [table]), *tps, *markups[:1]]
+    owners = {(case.images[0].parent, name_key(stem_of(case.images[0]))): case for case in cases}
+    owners |= {(folder, name_key(case.name)): case for case in cases}
+    markups = {file: owners.get((file.parent, name_key(stem_of(file)))) for file in _markups_files(folder, cases)}
+    owned = {file: case for file, case in markups.items() if case}
+    sources = [*filter(None, [table]), *tps, *list(owned)[:1]]
     if len(sources) > 1:
         raise InputError(f"{folder}: both {sources[0].name} and {sources[1].name} hold landmarks; keep one of the two")
     if table or tps:
         return _assign(read_landmark_table(table) if table else read_tps(tps[0]), cases)
 
-    owners = {(case.images[0].parent, name_key(stem_of(case.images[0]))): case for case in cases}
-    owners |= {(folder, name_key(case.name)): case for case in cases}
     found: dict[str, LandmarkList] = {}
-    orphans = []
-    for file in markups:
-        if case := owners.get((file.parent, name_key(stem_of(file)))):
-            listed = read_markups(file)
-            if not _agree(other := found.setdefault(case.name, listed), listed):
-                raise InputError(f"{file}: differs from {other.source.name}, which is for the same image; keep one")
-        else:
-            orphans.append(file.name)
-    return without_default_labels({name: listed for name, listed in found.items() if listed.is_annotated}), orphans
+    for file, case in owned.items():
+        listed = read_markups(file)
+        if not _agree(other := found.setdefault(case.name, listed), listed):
+            raise InputError(f"{file}: differs from {other.source.name}, which is for the same image; keep one")
+    annotated = {name: listed for name, listed in found.items() if listed.is_annotated}
+    return without_default_labels(annotated), [file.name for file in markups if file not in owned]
 
 
 def _markups_files(folder: Path, cases: Sequence[Case]) -> list[Path]:

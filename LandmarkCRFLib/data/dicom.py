@@ -3,13 +3,14 @@
 import struct
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
 from .files import suffix_of, visible_entries
+from .itk import OpenImage, checked_grid, open_with_itk
 
 _SLICE_TOLERANCE = 0.1  # how far a slice may lie from an even stack, as a share of the step
 _SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
@@ -37,7 +38,7 @@ def is_dicom(path: Path) -> bool:
         raise InputError(f"{path}: {error.strerror}") from error
 
 
-def read_slice(path: Path) -> Slice | None:
+def _read_slice(path: Path) -> Slice | None:
     """None for a file that holds no picture of the patient, such as a DICOMDIR, a report or a segmentation."""
     import pydicom  # takes a tenth of a second, which other formats need not pay
 
@@ -70,7 +71,7 @@ def read_slice(path: Path) -> Slice | None:
 
 def _stacks(files: Sequence[Path]) -> list[list[Slice]]:
     """One list for each image. Scouts count only where there is nothing else."""
-    slices = [found for file in files if (found := read_slice(file))]
+    slices = [found for file in files if (found := _read_slice(file))]
     stacks: dict[object, list[Slice]] = {}
     for one in [one for one in slices if not one.is_scout] or slices:
         stacks.setdefault(one.path if one.position is None or one.is_scout else one.series, []).append(one)
@@ -86,7 +87,7 @@ def dicom_images(files: Sequence[Path]) -> list[Path]:
     return [files[0].parent]
 
 
-def read_series(folder: Path) -> list[Slice]:
+def _read_series(folder: Path) -> list[Slice]:
     return _only_stack(_stacks([file for file in visible_entries(folder) if is_dicom(file)]), folder)
 
 
@@ -99,7 +100,7 @@ def _only_stack(stacks: list[list[Slice]], folder: Path) -> list[Slice]:
     return stacks[0]
 
 
-def stack_slices(slices: Sequence[Slice], folder: Path) -> tuple[list[Path], np.ndarray]:
+def _stack_slices(slices: Sequence[Slice], folder: Path) -> tuple[list[Path], np.ndarray]:
     """The files in order, and the (3, 4) map from voxel index to LPS. A tilted gantry makes it a shear."""
     first = slices[0]
     if first.axes is None or first.spacing is None:
@@ -127,3 +128,39 @@ def stack_slices(slices: Sequence[Slice], folder: Path) -> tuple[list[Path], np.
             f"one may be missing after {files[int(gaps.argmax())].name}"
         )
     return files, np.column_stack([first.axes * first.spacing, step, positions[0]])
+
+
+def open_dicom(path: Path) -> OpenImage:
+    """One file, or the one series of a folder. ITK decodes it, rescales it and inverts MONOCHROME1."""
+    slices = _read_series(path) if path.is_dir() else [one for one in [_read_slice(path)] if one]
+    if not slices:
+        raise InputError(f"{path}: this DICOM file holds no image")
+    if len(slices) == 1:
+        return _open_single(slices[0])
+    files, index_to_physical = _stack_slices(slices, path)
+    grid = checked_grid((*slices[0].size, len(files)), index_to_physical, str(path))
+    return OpenImage(str(path), grid, lambda: _read_stack(files, grid.size))
+
+
+def _open_single(header: Slice) -> OpenImage:
+    opened = open_with_itk(header.path, "GDCMImageIO")
+    grid = opened.grid
+    # ITK, and so Slicer, looks at one spacing tag for each kind of image, and shows 1 mm if the size is in another.
+    if len(grid.size) == 2 and np.allclose(np.linalg.norm(grid.index_to_physical[:, :2], axis=0), 1):
+        is_known = header.spacing is not None and all(0 < side < np.inf for side in header.spacing)
+        grid = replace(grid, stretch=header.spacing) if is_known else replace(grid, unit="px")
+    return replace(opened, grid=grid)
+
+
+def _read_stack(files: Sequence[Path], size: tuple[int, ...]) -> np.ndarray:
+    """Slice by slice, since each may have its own slope and so its own number type."""
+    volume = np.empty(size[::-1], dtype=np.uint8)
+    for index, file in enumerate(files):
+        layer = open_with_itk(file, "GDCMImageIO").read_pixels().T
+        dtype = np.promote_types(volume.dtype, layer.dtype)
+        dtype = np.dtype(np.float32) if dtype.kind == "f" else dtype
+        if dtype != volume.dtype:
+            volume, filled = np.empty(volume.shape, dtype), volume[:index]
+            volume[:index] = filled
+        volume[index] = layer
+    return volume.T

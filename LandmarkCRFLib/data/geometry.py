@@ -101,6 +101,7 @@ class Grid:
     index_to_physical: np.ndarray  # (2 or 3, D+1)
     unit: Unit  # "px" where the spacing is not a measurement
     is_picture: bool = False  # PNG, JPEG, TIFF or BMP, whose tables hold pixel indices
+    stretch: tuple[float, ...] | None = None  # true spacing over the one that Slicer shows, where they differ
 
     def geometry(self, name: str, unit: Unit | None = None, spacing_mm: float | None = None) -> Geometry:
         """The image as a model of that unit sees it."""
@@ -108,8 +109,9 @@ class Grid:
             raise InputError(f"{name}: spacing_mm must be a positive number, not {spacing_mm}")
         unit, dimension = unit or self.unit, len(self.size)
         affine = np.eye(dimension + 1)
+        index_to_lps = self.index_to_physical * (*(self.stretch or (1,) * dimension), 1)
         if unit == "mm" and self.unit == "mm":
-            affine[:-1] = _plane_axes(self.index_to_physical, dimension) @ self.index_to_physical
+            affine[:-1] = _plane_axes(index_to_lps, dimension) @ index_to_lps
         elif unit == "mm":
             if spacing_mm is None:
                 raise InputError(
@@ -118,7 +120,7 @@ class Grid:
             affine[:-1] *= spacing_mm
         to_index = np.linalg.inv(affine)
         to_physical = self.index_to_physical @ to_index
-        to_user = to_index[:-1] if self.is_picture else to_physical
+        to_user = to_index[:-1] if self.is_picture else index_to_lps @ to_index
         return Geometry(self.size, affine, unit, 1.0 if unit == "mm" else spacing_mm, to_physical, to_user)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from ..errors import InputError
 from .files import name_key, natural_key, stem_of
@@ -59,24 +59,22 @@ def without_default_labels(lists: Mapping[str, LandmarkList]) -> dict[str, Landm
     if len(loose) == len(lists) > 1 and max(shared.values(), default=0) <= len(lists) / 2:
         numbers = loose
     result = {case: renumbered(listed, numbers[case]) if case in numbers else listed for case, listed in lists.items()}
-    if numbers:
-        usual = Counter(frozenset(listed.labels) for listed in result.values())
-        expected = max(usual, key=lambda labels: (usual[labels], len(labels), "1" in labels))
-        for case, listed in result.items():
-            if case in numbers and not all(label.isdecimal() for label in expected):
-                raise InputError(f"{listed.source}: has default labels, but other cases name their points; name these")
-            _refuse_gaps(listed, expected)
+    usual = Counter(frozenset(listed.labels) for listed in result.values())
+    for case in numbers:
+        _refuse_unless_complete(
+            result[case], max(usual, key=lambda labels: (usual[labels], len(labels), "1" in labels))
+        )
     return result
 
 
-def _refuse_gaps(listed: LandmarkList, expected: Collection[str]) -> None:
-    """Slicer never uses a number again, so a point that was deleted and placed anew has an unexpected one."""
-    extra = [label for label in listed.labels if label not in expected]
-    lacking = sorted((label for label in expected if label not in listed.labels), key=natural_key)
-    if extra and lacking:
+def _refuse_unless_complete(listed: LandmarkList, expected: frozenset[str]) -> None:
+    """Slicer counts clicks, so a point that was skipped, or deleted and placed anew, shifts the later numbers."""
+    if not all(label.isdecimal() for label in expected):
+        raise InputError(f"{listed.source}: has default labels, but other cases name their points; name these too")
+    if odd := sorted(expected.symmetric_difference(listed.labels), key=natural_key):
         raise InputError(
-            f"{listed.source}: has a point {extra[0]!r} but no {lacking[0]!r}, unlike other cases, "
-            "so its labels do not tell which point is which; rename the points"
+            f"{listed.source}: {'lacks' if odd[0] in expected else 'has'} a point number {odd[0]}, unlike other cases, "
+            "so its default labels do not tell which point is which; rename the points"
         )
 
 
@@ -107,3 +105,9 @@ def _merge(merged: list[str], order: tuple[str, ...]) -> None:
         else:
             merged.insert(place, key)
         place += 1
+
+
+def some_of(names: Iterable[str]) -> str:
+    """For a one-line message."""
+    names = list(names)
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -18,6 +18,7 @@ from .geometry import Geometry
 from .images import IMAGE_SUFFIXES, write_image
 from .markups import MARKUPS_SUFFIXES, markups_text
 from .tables import table_text
+from .tps import tps_text
 
 _RECORD = ".landmarkcrf-outputs"  # the checksum of every file that we have written here
 _ANNOTATION_SUFFIXES = (*MARKUPS_SUFFIXES, ".tps", ".seg.nrrd")
@@ -117,6 +118,12 @@ class OutputFolder:
 
     def write_landmarks(self, predictions: Iterable[Prediction]) -> Path:
         return self.write_text("landmarks.csv", landmarks_table(predictions))
+
+    def write_tps(self, predictions: Iterable[Prediction], cases: Iterable[Case]) -> Path:
+        """`landmarks.tps`, for two-dimensional images. Its points are numbered in the order of the names."""
+        images = {case.name: case.images[0].name for case in cases}
+        specimens = ((images[one.case], one.points, one.geometry) for one in predictions)
+        return self.write_text("landmarks.tps", tps_text(specimens))
 
     def _recorded(self) -> set[str]:
         record = self.folder / _RECORD

@@ -10,7 +10,7 @@ from .geometry import Geometry
 from .landmark_tables import read_landmark_table
 from .landmarks import LandmarkList, Position
 from .markups import MARKUPS_SUFFIXES, read_markups
-from .naming import numbers_of_one_list, renumbered
+from .naming import numbers_of_one_list, renumbered, some_of
 from .tps import read_tps
 
 
@@ -26,7 +26,7 @@ def read_pins(
     known = {name_key(name): name for name in names}
     for key in listed.positions:
         if key not in known:
-            raise InputError(f"{path}: the model has no landmark {listed.labels[key]!r}; it has {', '.join(names)}")
+            raise InputError(f"{path}: the model has no landmark {listed.labels[key]!r}; it has {some_of(names)}")
     pinned = [known[key] for key in listed.positions]
     annotation = listed.annotation(pinned, geometry)
     for name, is_outside in zip(pinned, geometry.far_outside(annotation.points), strict=True):
@@ -54,4 +54,5 @@ def _list_for(path: Path, case: Case | None) -> LandmarkList:
 
 def _by_number_if_unnamed(listed: LandmarkList, names: Sequence[str]) -> LandmarkList:
     numbers = numbers_of_one_list(listed)
-    return renumbered(listed, numbers) if numbers and all(name.isdecimal() for name in names) else listed
+    # Default labels count clicks, so they name the landmarks only if the list has them all.
+    return renumbered(listed, numbers) if numbers and set(numbers.values()) == set(names) else listed

@@ -2,16 +2,20 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
 
+from ..errors import InputError
 from .files import PathLike
 from .geometry import Geometry, Unit
-from .images import open_image
+from .images import OpenImage, open_image
 
 Source = PathLike | sitk.Image | Sequence[PathLike | sitk.Image]
+
+_AIR, _BELOW_ANY_TISSUE = -1000, -1500  # Hounsfield units
+_SAMPLES = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,11 +26,73 @@ class Scan:
 
 
 def read_scan(source: Source, *, unit: Unit | None = None, spacing_mm: float | None = None) -> Scan:
-    """Read a path or a SimpleITK image, or one of them for each channel, for a model of that unit."""
-    images = [open_image(one) for one in ([source] if isinstance(source, str | os.PathLike | sitk.Image) else source)]
-    first = images[0]
+    """Read a path or a SimpleITK image, or one of them for each channel, for a model of that unit.
+
+    Further channels are resampled to the grid of the first where they differ.
+    """
+    sources = [source] if isinstance(source, str | os.PathLike | sitk.Image) else source
+    if not isinstance(sources, Sequence) or not sources:
+        raise InputError(f"expected a path, a SimpleITK image or a list of them, not {type(source).__name__}")
+    first, *others = (_open(one, spacing_mm) for one in sources)
     geometry = first.grid.geometry(first.name, unit, spacing_mm)
-    channels = [image.read_pixels() for image in images]
-    pixels = channels[0][None] if len(channels) == 1 else np.stack(channels)
+    channels = [_measured(first.read_pixels()), *(_on_grid_of(first, other) for other in others)]
+    if all(_is_constant(sample(channel, 100)) and _is_constant(channel) for channel in channels):
+        raise InputError(f"{first.name}: every pixel has the same value, so there is nothing to find")
+    pixels = channels[0][None] if not others else np.stack(channels)
     pixels.flags.writeable = False
     return Scan(pixels, geometry, first.name)
+
+
+def sample(pixels: np.ndarray, count: int = _SAMPLES) -> np.ndarray:
+    """About `count` voxels on an even grid, as a view."""
+    step = max(round((pixels.size / count) ** (1 / pixels.ndim)), 1)
+    return pixels[(slice(None, None, step),) * pixels.ndim]
+
+
+def _is_constant(pixels: np.ndarray) -> bool:
+    return pixels.min() == pixels.max()
+
+
+def _open(source: PathLike | sitk.Image, spacing_mm: float | None) -> OpenImage:
+    image = open_image(source)
+    if isinstance(source, sitk.Image) and spacing_mm is not None and len(image.grid.size) == 2:
+        return replace(image, grid=replace(image.grid, unit="px"))  # a picture, whose spacing is only its DPI
+    return image
+
+
+def _measured(pixels: np.ndarray) -> np.ndarray:
+    """Replace the values that stand for "nothing measured here" by the background."""
+    if pixels.dtype.kind == "f" and not np.isfinite([pixels.min(), pixels.max()]).all():
+        finite = np.isfinite(pixels)
+        low, high = pixels.min(where=finite, initial=np.inf), pixels.max(where=finite, initial=-np.inf)
+        low, high = (low, high) if low <= high else (0, 0)
+        pixels = np.nan_to_num(pixels, nan=low, neginf=low, posinf=high)
+    if pixels.dtype.kind != "u" and pixels.itemsize > 1 and _has_ct_padding(sample(pixels)):
+        pixels = np.where(pixels < _BELOW_ANY_TISSUE, pixels.dtype.type(_AIR), pixels)
+    return pixels
+
+
+def _has_ct_padding(values: np.ndarray) -> bool:
+    """Scanners fill the corners outside their circle with one impossible value, and next to nothing else is as low."""
+    if (lowest := values.min()) >= _BELOW_ANY_TISSUE:
+        return False
+    rest = values[values > lowest]
+    return 0 < rest.size < 0.999 * values.size and np.mean(rest < _BELOW_ANY_TISSUE) < 0.05
+
+
+def _on_grid_of(first: OpenImage, other: OpenImage) -> np.ndarray:
+    target, own = first.grid.geometry(first.name), other.grid.geometry(other.name)
+    mismatch = InputError(f"{other.name}: does not cover the same place as {first.name}, the first channel")
+    if (own.unit, own.dimension) != (target.unit, target.dimension) or (own.unit == "px" and own.size != target.size):
+        raise mismatch
+    to_own = np.linalg.solve(own.affine, target.affine)
+    own_axes, target_axes = (np.diff(one.to_physical(np.eye(own.dimension)), axis=0) for one in (own, target))
+    is_same_plane = own.unit == "px" or np.allclose(own_axes, target_axes, atol=0.01)
+    if not is_same_plane or not own.contains(target.from_index((np.array(target.size) - 1) / 2)):
+        raise mismatch
+    pixels = _measured(other.read_pixels())
+    if own.size == target.size and np.all(np.abs(to_own - np.eye(len(to_own))) @ (*own.size, 1) < 0.01):
+        return pixels
+    from scipy.ndimage import affine_transform
+
+    return affine_transform(pixels, to_own, output_shape=target.size, output=np.float32, order=1, mode="nearest")

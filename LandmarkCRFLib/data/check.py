@@ -1,0 +1,137 @@
+"""What is wrong or doubtful in a data set. It runs before every training, so it reads few pixels."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from ..errors import InputError
+from .cases import Case
+from .dataset import NO_IMAGE, Annotation, Dataset
+from .geometry import Geometry
+from .images import open_image
+from .naming import some_of
+from .scan import sample
+from .shapes import shape_faults
+
+_ENOUGH_EXAMPLES = 3
+_READERS = 2  # images in memory at once
+
+
+@dataclass(frozen=True)
+class Finding:
+    case: str | None  # None if it concerns the whole data set
+    kind: str
+    message: str
+    fatal: bool = False
+
+    def __str__(self) -> str:
+        return self.message if self.case is None else f"{self.case}: {self.message}"
+
+
+def refuse_if_wrong(dataset: Dataset) -> list[Finding]:
+    """Raise if the data is plainly wrong, and else return what is only doubtful."""
+    findings = check_dataset(dataset)
+    if fatal := [finding for finding in findings if finding.fatal]:
+        more = f" (and {len(fatal) - 1} more, which `landmarkcrf check` lists)" if len(fatal) > 1 else ""
+        raise InputError(f"{dataset.folder}: {fatal[0]}{more}")
+    return findings
+
+
+def check_dataset(dataset: Dataset) -> list[Finding]:
+    """The findings in the order of the cases, then those about cases left out and about the whole."""
+    geometries = {case: dataset.geometry(case) for case in dataset.cases}
+    findings: list[Finding] = []
+    annotations: dict[Case, Annotation] = {}
+    for case, geometry in geometries.items():
+        try:
+            annotations[case] = dataset.annotation(case, geometry)
+        except InputError as error:
+            findings.append(Finding(case.name, "unreadable", str(error), True))
+        else:
+            findings += _placement(dataset, case, geometry, annotations[case])
+    misplaced = {finding.case for finding in findings if finding.fatal}
+    trusted = [case for case in annotations if case.name not in misplaced]
+    points = np.array([annotations[case].points for case in trusted]).reshape(-1, len(dataset.names), dataset.dimension)
+    findings += [Finding(trusted[row].name, kind, text) for row, kind, text in shape_faults(points, dataset.names)]
+    sizes = Counter(geometry.size for geometry in geometries.values())
+    findings += _repeated_images([case for case in dataset.cases if sizes[geometries[case].size] > 1])
+    findings += _shared_patients(dataset.cases)
+    for name, reason in dataset.left_out.items():
+        findings.append(Finding(name, "no-image" if reason == NO_IMAGE else "not-annotated", f"left out: {reason}"))
+    findings += _examples(dataset.names, list(annotations.values()))
+    order = {case.name: place for place, case in enumerate(dataset.cases)}
+    return sorted(findings, key=lambda finding: order.get(finding.case or "", len(order)))
+
+
+def _placement(dataset: Dataset, case: Case, geometry: Geometry, annotation: Annotation) -> Iterator[Finding]:
+    points, placed = annotation.points, annotation.placed
+    outside = placed & ~geometry.contains(points)
+    if outside.any():
+        far = geometry.far_outside(points).any()
+        is_wrong = bool(far or 2 * outside.sum() > placed.sum() > 2)
+        if dataset.landmarks[case.name].space != "tps" and _fits_if_swapped(points[placed], geometry):
+            yield Finding(case.name, "ras-lps", "the points fit the image only if RAS and LPS are swapped", is_wrong)
+        else:
+            where = "outside the image" if is_wrong else "just outside the image"
+            yield Finding(case.name, "outside", f"{where}: {some_of(compress(dataset.names, outside))}", is_wrong)
+    elif placed.sum() > 2 and np.ptp(geometry.to_index(points[placed]), axis=0).max() < 1:
+        yield Finding(case.name, "collapsed", "all points lie within one pixel; check their unit", True)
+    # Programs without a word for "missing" write zeros.
+    listed = dataset.landmarks[case.name]
+    zeros = [listed.labels[key] for key, position in listed.positions.items() if position and not any(position)]
+    if len(zeros) > 1:
+        yield Finding(case.name, "zero", f"at exactly 0, 0: {some_of(zeros)}; mark them absent instead", True)
+
+
+def _fits_if_swapped(points: np.ndarray, geometry: Geometry) -> bool:
+    return bool(geometry.contains(geometry.from_physical(geometry.to_physical(points) * (-1, -1, 1))).all())
+
+
+def _fingerprint(case: Case) -> bytes | InputError:
+    """Equal for the same pixels in any file format."""
+    digest = hashlib.sha256()
+    try:
+        for path in case.images:
+            pixels = open_image(path).read_pixels()
+            # A sum over all pixels tells apart images that differ only between the samples.
+            with np.errstate(all="ignore"):
+                digest.update(pixels.sum(dtype=float).tobytes())
+            digest.update(sample(pixels, 4096).astype(float).tobytes())
+    except InputError as error:
+        return error
+    return digest.digest()
+
+
+def _repeated_images(cases: Sequence[Case]) -> Iterator[Finding]:
+    with ThreadPoolExecutor(_READERS) as pool:
+        fingerprints = list(pool.map(_fingerprint, cases))
+    first: dict[bytes, Case] = {}
+    for case, fingerprint in zip(cases, fingerprints, strict=True):
+        if isinstance(fingerprint, InputError):
+            yield Finding(case.name, "unreadable", str(fingerprint), True)
+        elif (other := first.setdefault(fingerprint, case)) is not case:
+            leak = f", which is in the split {other.split!r}" if other.split != case.split else ""
+            yield Finding(case.name, "repeated", f"the same image as {other.name}{leak}")
+
+
+def _shared_patients(cases: Sequence[Case]) -> Iterator[Finding]:
+    first: dict[str, Case] = {}
+    for case in cases:
+        if (other := first.setdefault(case.patient, case)).split != case.split:
+            yield Finding(case.name, "patient", f"the same patient as {other.name}, which is in another split")
+
+
+def _examples(names: Sequence[str], annotations: Sequence[Annotation]) -> Iterator[Finding]:
+    counts = Counter(index for annotation in annotations for index in np.flatnonzero(annotation.placed).tolist())
+    if annotations and not counts:
+        yield Finding(None, "few-examples", "no landmark is placed in any case", True)
+        return
+    for count in range(_ENOUGH_EXAMPLES):
+        if rare := [name for index, name in enumerate(names) if counts[index] == count]:
+            how_often = ("in no case", "in only one case", "in only two cases")[count]
+            yield Finding(None, "few-examples", f"placed {how_often}: {some_of(rare)}")
