@@ -1,0 +1,66 @@
+"""Random changes of pose, contrast and field of view."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import expm
+
+from .protocol import Example
+from .view import View, whole_view
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    rotation: float  # radians, either way
+    scale: float  # log of the largest factor
+    contrast: float
+    cropped_share: float
+
+    def linear_map(self, dimension: int, random: np.random.Generator, extent: np.ndarray | None = None) -> np.ndarray:
+        """A rotation, scaling and slight shear. A slab of that `extent` tilts no further than keeps it in view."""
+        limits = np.ones((dimension, dimension))
+        if extent is not None and self.rotation > 0:
+            limits = np.minimum(
+                1, 0.5 * np.minimum.outer(extent, extent) / np.maximum.outer(extent, extent) / self.rotation
+            )
+        turn = np.triu(random.uniform(-1, 1, limits.shape), 1) * self.rotation
+        strain = random.uniform(-0.4, 0.4, limits.shape) * self.scale
+        return expm((turn - turn.T + strain) * limits) * np.exp(random.uniform(-1, 1) * self.scale)
+
+    def tone(self, random: np.random.Generator) -> tuple[float, float, float]:
+        bend, gain, offset = random.uniform(-1, 1, 3) * self.contrast
+        return float(np.exp(1.5 * bend)), float(np.exp(0.6 * gain)), float(0.1 * offset)
+
+    def view(self, example: Example, spacing: float, random: np.random.Generator) -> View:
+        whole = whole_view(example.image, spacing)
+        extent = np.array(whole.shape)
+        change = self.linear_map(len(extent), random, extent)
+        shape = np.ceil(extent / np.linalg.norm(change, axis=0)).astype(int) + 1
+        centre = whole.to_frame((extent - 1) / 2 + random.uniform(-0.5, 0.5, len(extent)))
+        view = View.around(centre, tuple(shape.tolist()), spacing * change)
+        crop = _random_crop(example, random) if random.random() < self.cropped_share else None
+        return replace(view, crop=crop, tone=self.tone(random))
+
+
+def _random_crop(example: Example, random: np.random.Generator) -> np.ndarray:
+    """Keep 40 to 90 % of one axis, more often of one along which the landmarks spread."""
+    image, dimension = example.image, example.points.shape[1]
+    placed = example.points[np.isfinite(example.points[:, 0])]
+    along = np.linalg.solve(image.edges, (placed - image.corner).T) if len(placed) else np.zeros((dimension, 1))
+    chances = (np.ptp(along, axis=1) + 0.1) * np.linalg.norm(image.edges, axis=0)
+    axis, kept = random.choice(dimension, p=chances / chances.sum()), random.uniform(0.4, 0.9)
+    start = np.clip(random.uniform(-0.15, 1.15 - kept), 0, 1 - kept)
+    crop = np.repeat([[0.0], [1.0]], dimension, 1)
+    crop[:, axis] = start, start + kept
+    return crop
+
+
+def visible_part(example: Example, view: View) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The example's points with NaN for those that the view cuts off, and the corner and edges of what it shows."""
+    image, points = example.image, example.points.copy()
+    corner, edges = image.corner, image.edges
+    if view.crop is not None:
+        corner, edges = corner + edges @ view.crop[0], edges * (view.crop[1] - view.crop[0])
+        along = (points - corner) @ np.linalg.inv(edges).T
+        points[((along < 0) | (along > 1)).any(1)] = np.nan
+    return points, corner, edges

@@ -1,0 +1,53 @@
+"""What every appearance model takes and gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from .view import View
+from .working_image import WorkingImage
+
+
+@dataclass(frozen=True)
+class Example:
+    """An annotated training image. Cases of one patient share their fold."""
+
+    image: WorkingImage
+    points: np.ndarray  # (N, D), NaN unless placed
+    known: np.ndarray  # (N,), False where not annotated
+    patient: int
+    fold: int
+
+
+class Hypotheses(NamedTuple):
+    """The likeliest positions of each landmark, best first. Unused places hold NaN."""
+
+    positions: np.ndarray  # (N, H, D)
+    logits: np.ndarray  # (N, H, source): each source of heatmaps gives its own unary potential
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Hypotheses for a view of a training image, from a model that has not seen that patient."""
+
+    example: Example
+    hypotheses: Hypotheses
+    points: np.ndarray  # the example's, with NaN for those out of view
+    corner: np.ndarray  # of the visible box
+    edges: np.ndarray
+    plain: bool  # neither augmented nor cropped
+
+
+class Appearance(Protocol):
+    @property
+    def sources(self) -> int: ...
+
+    def propose(self, image: WorkingImage) -> Hypotheses: ...
+
+    def heatmap(self, image: WorkingImage, landmark: int) -> tuple[np.ndarray, View]:
+        """Values of 0..1 on the view's grid."""
+
+    def arrays(self) -> Mapping[str, np.ndarray]:
+        """All that was learned, for the model file."""

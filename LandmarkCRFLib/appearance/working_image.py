@@ -1,0 +1,144 @@
+"""A scan with normalized intensities, at the few resolutions that a model reads."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+from ..data.scan import Scan
+
+WHITE = 65535
+_OVERSAMPLING = 1.4  # a level is this much finer than the grid that reads it, so that interpolating does not blur
+_CHUNK_VOXELS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Level:
+    pixels: np.ndarray  # uint16 (channel, z, y, x); z has one entry in 2D
+    size: np.ndarray  # (D,) in x, y, z order
+
+
+@dataclass(frozen=True)
+class WorkingImage:
+    """Levels from coarse to fine. Each fills the same box, which is the unit cube mapped by `corner` and `edges`."""
+
+    levels: tuple[Level, ...]
+    corner: np.ndarray  # (D,)
+    edges: np.ndarray  # (D, D), one edge a column
+
+    @classmethod
+    def of(cls, scan: Scan, spacings: Sequence[float]) -> "WorkingImage":
+        """Prepare `scan` for grids of the given spacings, coarsest first."""
+        pixels, corner, edges = _in_standard_order(scan)
+        size = np.array(pixels.shape[1:])
+        lengths = np.linalg.norm(edges, axis=0)
+        sizes = [np.clip(np.rint(lengths * _OVERSAMPLING / spacing), 1, size).astype(int) for spacing in spacings]
+        sizes = [np.where(wanted > 0.8 * size, size, wanted) for wanted in sizes]
+        volumes = [_normalized(channel.T.reshape(_shape(size)), _shape(sizes[-1])) for channel in pixels]
+        levels = []
+        for wanted in reversed(sizes):
+            volumes = [_shrunk(volume, _shape(wanted)) for volume in volumes]
+            levels.append(Level(np.array(volumes, np.uint16), wanted))
+        return cls(tuple(reversed(levels)), corner, edges)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(level.pixels.nbytes for level in self.levels)
+
+    def mapped(self, matrix: np.ndarray) -> "WorkingImage":
+        """The same pixels in a frame that is turned or scaled by `matrix`."""
+        return WorkingImage(self.levels, matrix @ self.corner, matrix @ self.edges)
+
+    def coarser(self, factor: float) -> "WorkingImage":
+        """The coarsest level alone, shrunk by `factor`."""
+        size = np.maximum(1, np.rint(self.levels[0].size / factor)).astype(int)
+        volumes = [_shrunk(channel.astype(np.float32), _shape(size)) for channel in self.levels[0].pixels]
+        return WorkingImage((Level(np.array(volumes, np.uint16), size),), self.corner, self.edges)
+
+    def coarse_only(self) -> "WorkingImage":
+        return WorkingImage(self.levels[:1], self.corner, self.edges)
+
+
+def _shape(size: np.ndarray) -> tuple[int, ...]:
+    return (1, *map(int, size[::-1]))[-3:]
+
+
+def _in_standard_order(scan: Scan) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Turn and flip the array to run along the frame's axes, so that its storage order cannot change an answer."""
+    axes, origin = scan.geometry.affine[:-1, :-1], scan.geometry.affine[:-1, -1]
+    corner, edges = origin - axes.sum(1) / 2, axes * scan.geometry.size
+    order = _nearest_axes(edges)
+    pixels, edges = scan.pixels.transpose(0, *(order + 1)), edges[:, order]
+    backwards = np.diag(edges) < 0
+    pixels = np.flip(pixels, tuple(np.flatnonzero(backwards) + 1))
+    return pixels, corner + edges @ backwards, np.where(backwards, -edges, edges)
+
+
+def _nearest_axes(edges: np.ndarray) -> np.ndarray:
+    """For each axis of the frame, the column of `edges` that runs most nearly along it."""
+    cosines = np.abs(edges / np.linalg.norm(edges, axis=0))
+    return np.array(max(itertools.permutations(range(len(edges))), key=lambda order: np.trace(cosines[:, order])))
+
+
+def _window(volume: np.ndarray) -> tuple[float, float]:
+    """The intensities that become black and white, unmoved by metal and by padding such as -3020 HU."""
+    step = max(1, int((volume.size / 30_000) ** (1 / max(1, sum(n > 1 for n in volume.shape)))))
+    values = np.sort(volume[::step, ::step, ::step].astype(np.float32), axis=None)
+    above = values[np.searchsorted(values, values[0], "right") :]
+    if len(above) and 0 < above[-1] - above[0] < 3 * (above[0] - values[0]):
+        values = above
+    low, high = float(values[len(values) // 200]), float(values[-1 - len(values) // 200])
+    return (low, high) if high > low else (float(values[0]), float(values[-1]))
+
+
+def _normalized(volume: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Windowed to 0..WHITE and shrunk. Works in slabs, so a large scan is never held as floats."""
+    low, high = _window(volume)
+    step = max(1, _CHUNK_VOXELS // volume[0].size)
+    slabs = []
+    for start in range(0, len(volume), step):
+        slab = np.subtract(volume[start : start + step], low, dtype=np.float32, order="C")
+        np.clip(slab, 0, high - low, out=slab)
+        slabs.append(_shrunk(slab, (len(slab), *shape[1:])))
+    shrunk = _shrunk(np.concatenate(slabs) if len(slabs) > 1 else slabs[0], shape)
+    shrunk *= (WHITE - 1) / (high - low) if high > low else 0
+    return shrunk
+
+
+def _shrunk(volume: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    for axis, length in enumerate(shape):
+        before = volume.shape
+        if length != before[axis]:
+            rows = _average_rows(volume.reshape(int(np.prod(before[:axis])), before[axis], -1), length)
+            volume = rows.reshape(*before[:axis], length, *before[axis + 1 :])
+    return volume
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _average_rows(source: np.ndarray, length: int) -> np.ndarray:
+    """Shrink the middle axis to `length`, each new entry being the exact mean over its stretch."""
+    outer, count, inner = source.shape
+    ratio = count / length
+    # As there are fewer new entries than old, an old one feeds one new entry and at most the next.
+    target, share = np.empty(count, np.uint32), np.empty(count, np.float32)
+    for old in range(count):
+        target[old] = min(int(old / ratio), length - 1)
+        share[old] = min(1.0, (target[old] + 1) * ratio - old) / ratio
+    whole = np.float32(1 / ratio)
+    out = np.zeros((outer, length, inner), np.float32)
+    for block in range(outer):
+        for old in range(count):
+            first, second = target[old], np.uint32(min(target[old] + 1, length - 1))
+            weight = share[old]
+            if inner == 1:
+                out[block, first, 0] += weight * source[block, old, 0]
+                out[block, second, 0] += (whole - weight) * source[block, old, 0]
+                continue
+            for k in range(inner):
+                out[block, first, k] += weight * source[block, old, k]
+            if weight < whole:
+                for k in range(inner):
+                    out[block, second, k] += (whole - weight) * source[block, old, k]
+    return out

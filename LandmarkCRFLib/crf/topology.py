@@ -1,0 +1,56 @@
+"""Starting graphs, from the typical distances between landmarks (inf for two that no case shows together)."""
+
+import itertools
+from typing import Literal
+
+import numpy as np
+
+Topology = Literal["full", "nearest", "tree", "chain", "edges"]
+
+
+def starting_edges(topology: Topology, distances: np.ndarray, neighbours: int, own: np.ndarray) -> np.ndarray:
+    """Unique pairs (i < j). "chain" follows the landmarks' order; "edges" takes `own`."""
+    count = len(distances)
+    if topology == "full":
+        edges = np.array(list(itertools.combinations(range(count), 2)))
+    elif topology == "chain":
+        edges = np.column_stack([np.arange(count - 1), np.arange(1, count)])
+    elif topology == "edges":
+        edges = own
+    else:
+        edges = _spanning_tree(distances)
+        if topology == "nearest":  # the tree keeps clusters of landmarks joined
+            nearest = _nearest_first(distances)[:, :neighbours]
+            edges = np.concatenate([edges, np.column_stack([np.indices(nearest.shape)[0].ravel(), nearest.ravel()])])
+    edges = np.unique(np.sort(edges.reshape(-1, 2).astype(int), axis=1), axis=0)
+    return edges[np.isfinite(distances[*edges.T])]
+
+
+def corner_triples(edges: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Each landmark between its two nearest neighbours in the graph."""
+    triples = []
+    for middle in range(len(distances)):
+        joined = edges[(edges == middle).any(1)].sum(1) - middle
+        if len(joined) >= 2:
+            first, last = np.sort(joined[np.argsort(distances[middle, joined], kind="stable")[:2]])
+            triples.append((first, middle, last))
+    return np.array(triples, int).reshape(-1, 3)
+
+
+def neighbour_ranks(edges: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """For each edge, 0 if one end is the other's nearest landmark, 1 if the second nearest, and so on."""
+    ranks = np.zeros(distances.shape, int)
+    np.put_along_axis(ranks, _nearest_first(distances), np.arange(len(distances) - 1), axis=1)
+    return np.minimum(ranks, ranks.T)[*edges.T]
+
+
+def _nearest_first(distances: np.ndarray) -> np.ndarray:
+    return np.argsort(np.where(np.eye(len(distances), dtype=bool), -1, distances), axis=1, kind="stable")[:, 1:]
+
+
+def _spanning_tree(distances: np.ndarray) -> np.ndarray:
+    from scipy.sparse.csgraph import minimum_spanning_tree
+
+    # scipy reads 0 as "no edge", and adding a constant changes no spanning tree.
+    lengths = np.triu(np.where(np.isfinite(distances), distances + 1, 0), 1)
+    return np.column_stack(minimum_spanning_tree(lengths).nonzero())

@@ -1,0 +1,125 @@
+"""A trained model, and the way from a scan to its landmarks."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from ..appearance.precision import PrecisionStage
+from ..appearance.protocol import Appearance
+from ..appearance.tree_detector import TreeDetector
+from ..appearance.working_image import WorkingImage
+from ..crf.field import Evidence
+from ..crf.in_view import Box
+from ..crf.inference import Decider, Decision
+from ..crf.shapes import Pose, pose_of
+from ..data.files import PathLike
+from ..data.geometry import Unit
+from ..data.scan import Scan, read_scan
+from ..errors import InputError
+from .confidence import Calibration
+from .plan import MOST_GRID_POINTS, Plan
+from .pose_search import candidate_scales, likeliest_poses
+from .result import Result, Sighting
+
+_POSES_TRIED = 3
+
+
+class Expected(msgspec.Struct, frozen=True):
+    """Accuracy on training cases, each judged by trees that had not seen its patient."""
+
+    success: float  # percent, at the model's radius
+    mean_error: float | None  # in the model's unit
+    cases: int
+
+
+class Attempt(NamedTuple):
+    pose: Pose
+    image: WorkingImage  # with the pose undone
+    decision: Decision
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    names: tuple[str, ...]
+    channels: tuple[str, ...]
+    unit: Unit
+    mm_per_unit: float | None  # typical of the training cases
+    plan: Plan
+    expected: Expected
+    appearance: Appearance
+    scout: TreeDetector | None
+    decider: Decider
+    precision: PrecisionStage
+    calibration: Calibration
+    removed: dict[str, int]  # how many potentials of each kind learning took out
+
+    def __repr__(self) -> str:
+        return f"<Model of {len(self.names)} landmarks in {self.dimension}D, unit {self.unit}>"
+
+    @property
+    def dimension(self) -> int:
+        return len(self.plan.reach)
+
+    def save(self, path: PathLike) -> None:
+        from .model_file import write_model
+
+        write_model(self, path)
+
+    def predict(self, source: Any, *, spacing_mm: float | None = None, conservative: float = 0.0) -> Result:
+        """Find the landmarks in a path or a SimpleITK.Image, or in a list of them with one for each channel."""
+        scan = source if isinstance(source, Scan) else read_scan(source, unit=self.unit, spacing_mm=spacing_mm)
+        self._check(scan)
+        if self.scout is None:
+            best = self._attempt(WorkingImage.of(scan, self.plan.spacings), Pose(np.eye(self.dimension), 1.0))
+        else:
+            best = self._search_pose(scan, self.scout)
+        result = Result(Sighting(self, scan.geometry, best.pose, best.image, best.decision.evidence), best.decision)
+        return result.resolve({}, conservative=conservative) if conservative else result
+
+    def _attempt(self, image: WorkingImage, pose: Pose) -> Attempt:
+        upright = image.mapped(pose.undo)
+        evidence = Evidence(*self.appearance.propose(upright), Box(upright.corner, upright.edges))
+        return Attempt(pose, upright, self.decider.decide(evidence))
+
+    def _search_pose(self, scan: Scan, scout: TreeDetector) -> Attempt:
+        """Try the scout's best poses, then correct the winner by the landmarks that it found."""
+        plan = self.plan
+
+        def prepared(scale: float, levels: int | None = None) -> WorkingImage:
+            return WorkingImage.of(scan, [scale * spacing for spacing in plan.spacings[:levels]])
+
+        images = {scale: prepared(scale, 1) for scale in candidate_scales(plan).tolist()}
+        attempts = [
+            self._attempt(images[pose.scale], pose) for pose in likeliest_poses(scout, images, plan, _POSES_TRIED)
+        ]
+        for _ in range(2):
+            best = min(attempts, key=lambda attempt: attempt.decision.energy)
+            rest = pose_of(best.decision.points, self.decider.field.shape)
+            turn = best.pose.turn @ rest.turn if plan.search_rotation else best.pose.turn
+            scale = float(np.clip(best.pose.scale * rest.scale, 1 / plan.search_scaling, plan.search_scaling))
+            attempts.append(self._attempt(prepared(scale, 1), Pose(turn, scale)))
+        best = min(attempts, key=lambda attempt: attempt.decision.energy)
+        return best._replace(image=prepared(best.pose.scale).mapped(best.pose.undo))
+
+    def _check(self, scan: Scan) -> None:
+        geometry = scan.geometry
+        if geometry.dimension != self.dimension:
+            raise InputError(f"{scan.name}: the image is {geometry.dimension}D, and the model is {self.dimension}D")
+        if len(scan.pixels) != len(self.channels):
+            raise InputError(
+                f"{scan.name}: the model needs {len(self.channels)} channel(s) ({', '.join(self.channels)}), "
+                f"and the image has {len(scan.pixels)}"
+            )
+        if geometry.unit != self.unit:
+            raise InputError(f"{scan.name}: the scan was read in {geometry.unit}, and the model works in {self.unit}")
+        extent = np.abs(geometry.affine[:-1, :-1]) @ geometry.size
+        if (
+            np.prod(np.ceil(extent * self.plan.search_scaling / self.plan.spacing)) * len(self.channels)
+            > MOST_GRID_POINTS
+        ):
+            raise InputError(
+                f"{scan.name}: it measures {' x '.join(f'{length:.4g}' for length in extent)} {self.unit}, too much for a "
+                f"model that works in steps of {self.plan.spacing:g} {self.unit}; check the image's spacing, or crop it"
+            )

@@ -1,0 +1,210 @@
+"""Measures a data set and derives the plan from general rules."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ..crf.field import arity_of
+from ..crf.in_view import IN_VIEW
+from ..crf.potentials import PLANES
+from ..crf.shapes import Pose, mean_shape, typical_distances
+from ..data.dataset import Dataset
+from ..errors import InputError
+from .network_plan import plan_network
+from .plan import MOST_GRID_POINTS, Plan
+
+_USUAL_GRID_POINTS = 300_000
+_FULL_GRAPH_UP_TO = 20
+# Augmentation covers poses up to these; beyond them, cases are aligned and a new image's pose is searched.
+_MILD_ROTATION, _MILD_SCALING = 35.0, 1.35
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the annotations and the headers say."""
+
+    points: np.ndarray  # (case, landmark, axis)
+    known: np.ndarray
+    boxes: np.ndarray  # (case, axis, edge)
+    voxels: np.ndarray  # (case, axis): the voxel's edge lengths
+    mean: np.ndarray
+    poses: list[Pose]
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Survey":
+        geometries = [dataset.geometry(case) for case in dataset.cases]
+        annotations = [dataset.annotation(*pair) for pair in zip(dataset.cases, geometries, strict=True)]
+        points = np.array([annotation.points for annotation in annotations])
+        if not np.isfinite(points).any():
+            raise InputError(f"{dataset.folder}: no landmark is placed in any training case")
+        return cls(
+            points,
+            np.array([annotation.known for annotation in annotations]),
+            np.array([geometry.affine[:-1, :-1] * geometry.size for geometry in geometries]),
+            np.array([geometry.spacing for geometry in geometries]),
+            *mean_shape(points),
+        )
+
+    def aligned_poses(self, rotate: bool, rescale: bool) -> list[Pose]:
+        """The part of each case's pose that is undone before training."""
+        identity = np.eye(self.points.shape[-1])
+        return [Pose(pose.turn if rotate else identity, pose.scale if rescale else 1.0) for pose in self.poses]
+
+    def pose_spread(self, least_size: float) -> tuple[float, float, float]:
+        """The angle and the size ratio that nearly all cases stay within, and the deviation of log size.
+
+        Landmarks that lie within `least_size` of each other measure noise, not pose.
+        """
+        sizes = [
+            np.ptp(self.mean[np.isfinite(points[:, 0])], axis=0).max() if np.isfinite(points).any() else 0
+            for points in self.points
+        ]
+        poses = [pose for pose, size in zip(self.poses, sizes, strict=True) if size > max(least_size, max(sizes) / 3)]
+        if len(poses) < 2:
+            return 0.0, 1.0, 0.0
+        logs = np.log([pose.scale for pose in poses])
+        angle = np.degrees(np.percentile([pose.angle for pose in poses], 95))
+        return float(angle), float(np.exp(np.percentile(np.abs(logs), 95))), float(logs.std())
+
+
+def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, survey: Survey | None = None) -> Plan:
+    """Each rule sees the values chosen so far, so a setting also moves the values that follow from it."""
+    given, survey = _checked(settings or {}), survey or Survey.of(dataset)
+    values: dict[str, Any] = {}
+
+    def choose(name: str, value: Any) -> Any:
+        values[name] = given.get(name, float(f"{value:.3g}") if isinstance(value, float) else value)
+        return values[name]
+
+    cases, count, dimension = survey.points.shape
+    flat = dimension == 2
+    localizer = choose("localizer", "trees")
+    effort = choose("effort", 1.0)
+    choose("folds", 3)
+
+    angle, ratio, size_deviation = survey.pose_spread(0.1 * np.median(np.linalg.norm(survey.boxes, axis=1).max(1)))
+    rotate = choose("search_rotation", 0.0 if angle < _MILD_ROTATION else 180.0 if angle > 80 else 1.3 * angle) > 0
+    rescale = choose("search_scaling", 1.0 if ratio < _MILD_SCALING else min(8.0, 1.1 * ratio)) > 1
+    choose("rotation", 12.0 if rotate else float(np.clip(angle * (0.7 if cases > 50 else 1.0), 8, 30)))
+    choose("scaling", 1.12)
+    choose("contrast", 0.4)
+    choose("cropped_share", 0.3)
+
+    poses = survey.aligned_poses(rotate, rescale)
+    shapes = np.array([points @ pose.undo.T for points, pose in zip(survey.points, poses, strict=True)])
+    extents = np.array([np.abs(pose.undo @ box).sum(1) for box, pose in zip(survey.boxes, poses, strict=True)])
+    extent = np.median(extents, 0)
+    voxel = float(np.median(survey.voxels.min(1) / [pose.scale for pose in poses]))
+    spacing = choose("spacing", _spacing(typical_distances(shapes), extent, voxel))
+    if np.prod(extents.max(0) / spacing) > MOST_GRID_POINTS:
+        largest = dataset.cases[int(extents.prod(1).argmax())]
+        raise InputError(
+            f"{largest.images[0]}: too large for a working grid with the spacing {spacing:g} {dataset.unit}"
+        )
+    choose("radius", 2.5 * spacing)
+
+    # The work for each landmark falls once there are many, which keeps training near a minute.
+    work = effort * min(1.0, (32 / count) ** 0.5)
+    reach = choose("reach", tuple(np.clip(np.ceil(extent / spacing / 2), 1, 56 if flat else 40).astype(int).tolist()))
+    if len(reach) != dimension:
+        raise InputError(f"the setting 'reach' needs {dimension} numbers, not {len(reach)}")
+    choose("trees", _scaled(100, work**0.5, 24))
+    choose("depth", 5)
+    choose("views", _scaled(900 if flat else 150, effort, 30))
+    choose("samples", _scaled(6000, work**0.5, 1000))
+    choose("hypotheses", 15)
+
+    fine = max(spacing / 4, 0.9 * voxel)
+    choose(
+        "precision_spacings",
+        tuple(float(f"{s:.3g}") for s in ([spacing / 2] if spacing / 2 > 1.4 * fine else []) + [min(fine, spacing)]),
+    )
+    choose("precision_reach", 14 if flat else 9)
+    choose("precision_window", 5 if flat else 4)
+    choose("precision_trees", _scaled(80, work**0.5, 20))
+    choose("precision_depth", 5)
+    choose("precision_patches", _scaled(500 if flat else 120, work, 30))
+    choose("precision_samples", _scaled(4000, work**0.5, 1000))
+
+    edges = choose("edges", ())
+    topology = choose("topology", "edges" if edges else "full" if count <= _FULL_GRAPH_UP_TO else "nearest")
+    _check_edges(edges, topology, dataset.names)
+    choose("neighbours", 8)
+    _check_potentials(choose("potentials", _potentials(survey.mean)), dimension)
+    choose("tail", 3.0)
+    scaled = size_deviation >= 0.08 and not rescale
+    choose("scales", tuple(np.exp(np.linspace(-2, 2, 5) * size_deviation).round(3).tolist()) if scaled else (1.0,))
+    choose("refinement", "unknown")
+    choose("node_limit", 30_000)
+
+    choose("lessons", _scaled(360, effort, 30))
+    choose("learning_steps", _scaled(80, effort**0.5, 8))
+    choose("rivals", "exact" if count <= 150 else "gibbs")
+    choose("search", "quick" if effort >= 0.5 else "none")
+    choose("margin", 2.0)
+    choose("learning_rate", 0.1)
+    choose("regularization", "l1")
+    choose("regularization_weight", 0.0001)
+    return Plan(
+        **values, network=plan_network(localizer, given.get("network", {}), extent, spacing, count, cases, effort)
+    )
+
+
+def _scaled(usual: int, factor: float, least: int) -> int:
+    return max(least, round(usual * factor))
+
+
+def _spacing(distances: np.ndarray, extent: np.ndarray, voxel: float) -> float:
+    """Some 64 steps across the constellation and 3 between neighbours, on a grid of bounded size."""
+    apart = np.where(np.isfinite(distances) & (distances > 0), distances, np.nan)
+    spacing = extent.max() / 128
+    if np.isfinite(apart).any():
+        nearest = np.median(np.nanmin(apart[np.isfinite(apart).any(1)], axis=1))
+        spacing = np.clip(min(np.nanmax(apart) / 60, nearest / 3), extent.max() / 200, extent.max() / 64)
+    return float(max(spacing, voxel, (extent.prod() / _USUAL_GRID_POINTS) ** (1 / len(extent))))
+
+
+def _potentials(mean: np.ndarray) -> tuple[str, ...]:
+    """In 3D, angles are taken in the two planes that hold the constellation's longest axis."""
+    longest = int(np.nanstd(mean, axis=0).argmax())
+    angles = ["angle"] if mean.shape[1] == 2 else [f"angle:{name}" for name, axes in PLANES.items() if longest in axes]
+    return "distance", *angles, "vector", IN_VIEW
+
+
+def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
+    types, checked = {field.name: field.type for field in msgspec.structs.fields(Plan)}, {}
+    types["network"] = dict[str, Any]  # only some of its values are given, and plan_network checks them
+    for name, value in settings.items():
+        if name not in types:
+            hint = "".join(f"; did you mean {like!r}?" for like in difflib.get_close_matches(str(name), types, 1))
+            raise InputError(f"there is no setting named {name!r}{hint}")
+        try:
+            checked[name] = msgspec.convert(value, types[name])
+        except msgspec.ValidationError as error:
+            raise InputError(f"the setting {name!r} cannot be {value!r}: {error}") from None
+    if sorted(spacings := checked.get("precision_spacings", ()), reverse=True) != list(spacings):
+        raise InputError(f"the setting 'precision_spacings' must go from coarse to fine, unlike {list(spacings)}")
+    return checked
+
+
+def _check_edges(edges: tuple[tuple[str, str], ...], topology: str, names: tuple[str, ...]) -> None:
+    if bool(edges) != (topology == "edges"):
+        raise InputError(
+            f"the setting 'edges' goes with topology = \"edges\" and only with it, and here it is {topology!r}"
+        )
+    for edge in edges:
+        if edge[0] == edge[1] or not set(edge) <= set(names):
+            raise InputError(f"the edge {list(edge)} must join two different landmarks of the data set")
+
+
+def _check_potentials(kinds: tuple[str, ...], dimension: int) -> None:
+    for kind in kinds:
+        arity_of(kind)
+        if kind.partition(":")[0] in ("angle", "relative-angle") and (":" in kind) != (dimension == 3):
+            raise InputError(
+                f"the potential {kind!r} does not suit {dimension}D: angles name a plane in 3D, and only there"
+            )

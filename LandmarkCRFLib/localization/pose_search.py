@@ -1,0 +1,92 @@
+"""Finds how a specimen is turned and scaled, where the training cases vary more than augmentation covers.
+
+A coarse, tolerant detector of a few landmarks, the scout, rates many poses cheaply.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..appearance.augmentation import Augmentation
+from ..appearance.protocol import Example
+from ..appearance.tree_detector import DetectorPlan, TreeDetector
+from ..appearance.tree_training import train_detector
+from ..appearance.working_image import WorkingImage
+from ..crf.shapes import Pose
+from ..parallel import parallel_map
+from ..progress import Progress
+from .plan import Plan
+
+_COARSER = 2.0
+SCOUTED_LANDMARKS = 6
+_SCALE_STEP = 1.25
+_FLAT_STEP = 20.0  # degrees between the turns tried in 2D
+_SOLID_TURNS = 400  # leaves any rotation in 3D about 20 degrees from the nearest, and at most 30
+
+
+def searches_poses(plan: Plan) -> bool:
+    return plan.search_rotation > 0 or plan.search_scaling > 1
+
+
+def scout_plan(plan: Plan) -> DetectorPlan:
+    reach = tuple(max(1, steps // 3) for steps in plan.reach)
+    return DetectorPlan(
+        _COARSER * plan.spacing, reach, 1, 1, min(plan.trees, 60), plan.depth, 2 * plan.views, plan.samples, 0
+    )
+
+
+def train_scout(examples: Sequence[Example], plan: Plan, seed: int, progress: Progress) -> TreeDetector:
+    often = np.argsort(-np.sum([np.isfinite(example.points[:, 0]) for example in examples], 0), kind="stable")
+    often = np.sort(often[: max(SCOUTED_LANDMARKS, len(often) // 2)])
+    chosen = often[np.unique(np.linspace(0, len(often) - 1, SCOUTED_LANDMARKS).round().astype(int))]
+    coarse = [
+        replace(
+            example,
+            image=example.image.coarser(_COARSER),
+            points=example.points[chosen],
+            known=example.known[chosen],
+            fold=-1,
+        )
+        for example in examples
+    ]
+    tolerant = Augmentation(math.radians(16), math.log(1.15), plan.contrast, plan.cropped_share / 2)
+    return train_detector(coarse, scout_plan(plan), tolerant, seed + 1, progress)[0]
+
+
+def candidate_scales(plan: Plan) -> np.ndarray:
+    half = math.ceil(math.log(plan.search_scaling) / math.log(_SCALE_STEP))
+    return plan.search_scaling ** np.linspace(-1, 1, 2 * half + 1)
+
+
+def candidate_turns(limit: float, dimension: int) -> list[np.ndarray]:
+    """Evenly spread rotations of up to about `limit` degrees, beginning with none."""
+    if limit == 0:
+        return [np.eye(dimension)]
+    if dimension == 2:
+        half = math.ceil(limit / _FLAT_STEP)
+        angles = sorted(np.radians(np.linspace(-limit, limit, 2 * half + 1)), key=abs)[: 2 * half + (limit < 180)]
+        return [np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) for angle in angles]
+    from scipy.spatial.transform import Rotation
+
+    # A super-Fibonacci spiral of unit quaternions (Alexa, CVPR 2022).
+    steps = np.arange(_SOLID_TURNS) + 0.5
+    inner, outer = np.sqrt(steps / _SOLID_TURNS), np.sqrt(1 - steps / _SOLID_TURNS)
+    alpha, beta = 2 * np.pi * steps / np.sqrt(2), 2 * np.pi * steps / 1.533751168755204
+    turns = Rotation.from_quat(
+        np.column_stack([inner * np.sin(alpha), inner * np.cos(alpha), outer * np.sin(beta), outer * np.cos(beta)])
+    )
+    return [np.eye(3), *turns.as_matrix()[np.degrees(turns.magnitude()) < limit + 15]]
+
+
+def likeliest_poses(scout: TreeDetector, images: dict[float, WorkingImage], plan: Plan, count: int) -> list[Pose]:
+    """`images` holds the scan prepared for each candidate scale."""
+    coarse = {scale: image.coarser(_COARSER) for scale, image in images.items()}
+    poses = [Pose(turn, scale) for scale in images for turn in candidate_turns(plan.search_rotation, len(plan.reach))]
+
+    def rating(pose: Pose) -> float:
+        logits = scout.propose(coarse[pose.scale].mapped(pose.undo)).logits
+        return float(np.nan_to_num(logits, nan=-6).clip(-6).sum())
+
+    return [poses[k] for k in np.argsort(-np.array(parallel_map(rating, poses)), kind="stable")[:count]]

@@ -1,0 +1,78 @@
+"""From a data set to a model."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ..appearance.precision import train_precision
+from ..crf.inference import Decider
+from ..data.dataset import Dataset
+from ..data.files import PathLike
+from ..errors import InputError
+from ..progress import Progress, part, silent
+from .examples import read_examples
+from .field_training import train_field
+from .localizers import train_appearance
+from .model import Model
+from .planning import Survey, make_plan
+from .pose_search import searches_poses, train_scout
+from .rehearsal import rehearse
+from .stages import augmentation_of, precision_plan
+
+FEWEST_PATIENTS = 3
+
+
+def train(
+    dataset: Dataset,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+    checkpoint: PathLike | None = None,
+) -> Model:
+    """Train on every case of `dataset`. `settings` override values of the automatic plan.
+
+    A network's training saves its state to the file `checkpoint`, and an interrupted one resumes from there.
+    """
+    if (patients := len({case.patient for case in dataset.cases})) < FEWEST_PATIENTS:
+        raise InputError(
+            f"{dataset.folder}: training needs annotated cases of at least {FEWEST_PATIENTS} patients, better ten, and there are {patients}"
+        )
+    if seed < 0:
+        raise InputError(f"the seed must not be negative, unlike {seed}")
+    progress("Checking the data", 0.0)
+    survey = Survey.of(dataset)
+    plan = make_plan(dataset, settings, survey)
+    augmentation = augmentation_of(plan)
+    examples = read_examples(dataset, survey, plan, seed, part(progress, 0, 0.03))
+    start = 0.13 if searches_poses(plan) else 0.03
+    scout = train_scout(examples, plan, seed, part(progress, 0.03, start)) if searches_poses(plan) else None
+    trained = train_appearance(
+        examples, plan, seed, part(progress, start, 0.5), Path(checkpoint) if checkpoint else None
+    )
+    sharp = [example for example in examples if len(example.image.levels) > 1]
+    precision = train_precision(sharp, precision_plan(plan), augmentation, seed, part(progress, 0.5, 0.72))
+    learned = train_field(examples, trained, dataset.names, plan, seed, part(progress, 0.72, 0.9))
+    recipe = learned.choice.recipe
+    plan = msgspec.structs.replace(
+        plan, margin=recipe.margin, learning_rate=recipe.rate, regularization=recipe.penalty,
+        regularization_weight=recipe.strength, learning_steps=learned.choice.steps,
+    )  # fmt: skip
+    refillable, calibration, expected = rehearse(trained.held_out, learned, precision, plan, part(progress, 0.9, 1))
+    field = learned.learned.without_unweighted()
+    removed = Counter({terms.kind: len(terms.cliques) for terms in learned.start.terms})
+    removed.subtract({terms.kind: len(terms.cliques) for terms in field.terms})
+    decider = Decider(field, plan.scales, plan.node_limit, plan.refinement, refillable, plan.radius)
+    return Model(
+        dataset.names, dataset.channels, dataset.unit, _typical_mm_per_unit(dataset), plan, expected,
+        trained.appearance, scout, decider, precision, calibration, dict(removed),
+    )  # fmt: skip
+
+
+def _typical_mm_per_unit(dataset: Dataset) -> float | None:
+    sizes = [1.0 if dataset.unit == "mm" else case.spacing_mm for case in dataset.cases]
+    return None if None in sizes else float(np.median(np.array(sizes)))
