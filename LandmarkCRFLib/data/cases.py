@@ -1,9 +1,11 @@
 """The cases of a folder: which images they have, apart from their landmarks."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
+from unicodedata import normalize
 
 from ..errors import InputError
 from .dicom import dicom_images, is_dicom
@@ -44,7 +46,9 @@ def list_cases(folder: Path) -> list[Case]:
     """The rows of `cases.csv`, or else one case for each image. Names of images may repeat."""
     if table := file_named(folder, "cases.csv"):
         return _read_case_table(table)
-    return [Case(stem_of(image.absolute()), (image,)) for image in images_in(folder)]
+    return [
+        Case(stem_of(image.resolve() if image.name in ("", "..") else image), (image,)) for image in images_in(folder)
+    ]
 
 
 def has_splits(folder: PathLike) -> bool:
@@ -84,7 +88,7 @@ def images_in(folder: Path) -> list[Path]:
     found.update(file for file in dicom if name_key(stem_of(file)) in annotated)
     found.update(dicom_images([file for file in dicom if file not in found]))
     for entry in entries:
-        if entry.is_dir() and any(is_dicom(file) for file in visible_entries(entry)[:10]):
+        if entry.is_dir() and os.access(entry, os.R_OK | os.X_OK) and any(map(is_dicom, visible_entries(entry)[:10])):
             found.add(entry)
     return [path for path in (folder, *entries) if path in found]
 
@@ -161,4 +165,7 @@ def _spacings(table: Table) -> list[float | None]:
 
 
 def _beside(table: Path, written: str) -> Path:
-    return table.parent / written.replace("\\", "/")
+    """Windows writes backslashes, and macOS takes accents apart."""
+    written = written.replace("\\", "/")
+    forms = [table.parent / form for form in (written, normalize("NFC", written), normalize("NFD", written))]
+    return forms[0] if written.isascii() else next(filter(os.path.exists, forms), forms[0])

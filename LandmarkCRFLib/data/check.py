@@ -1,6 +1,7 @@
 """What is wrong or doubtful in a data set. It runs before every training, so it reads few pixels."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ import numpy as np
 from ..errors import InputError
 from .cases import Case
 from .dataset import NO_IMAGE, Annotation, Dataset
+from .files import name_key
 from .geometry import Geometry
 from .images import open_image
 from .naming import some_of
@@ -19,6 +21,7 @@ from .scan import sample
 from .shapes import shape_faults
 
 _ENOUGH_EXAMPLES = 3
+_SEPARATORS = re.compile(r"(?<![0-9])[ _.,-]|[ _.,-](?![0-9])")  # but not between digits
 _READERS = 2  # images in memory at once
 
 
@@ -63,6 +66,8 @@ def check_dataset(dataset: Dataset) -> list[Finding]:
     findings += _shared_patients(dataset.cases)
     for name, reason in dataset.left_out.items():
         findings.append(Finding(name, "no-image" if reason == NO_IMAGE else "not-annotated", f"left out: {reason}"))
+    findings += _lacking_spacings(dataset)
+    findings += _misspellings(dataset.names, list(annotations.values()))
     findings += _examples(dataset.names, list(annotations.values()))
     order = {case.name: place for place, case in enumerate(dataset.cases)}
     return sorted(findings, key=lambda finding: order.get(finding.case or "", len(order)))
@@ -124,6 +129,24 @@ def _shared_patients(cases: Sequence[Case]) -> Iterator[Finding]:
     for case in cases:
         if (other := first.setdefault(case.patient, case)).split != case.split:
             yield Finding(case.name, "patient", f"the same patient as {other.name}, which is in another split")
+
+
+def _lacking_spacings(dataset: Dataset) -> Iterator[Finding]:
+    if dataset.unit == "px" and any(case.spacing_mm for case in dataset.cases):
+        for case in (case for case in dataset.cases if not case.spacing_mm):
+            yield Finding(case.name, "spacing", "has no spacing_mm, unlike other cases, so its errors are in pixels")
+
+
+def _misspellings(names: Sequence[str], annotations: Sequence[Annotation]) -> Iterator[Finding]:
+    """A second spelling would be learned as a second landmark, which is absent wherever the first is there."""
+    first: dict[str, int] = {}
+    for index, name in enumerate(names):
+        other = first.setdefault(_SEPARATORS.sub("", name_key(name)), index)
+        placed = np.array([annotation.placed[[other, index]] for annotation in annotations if other != index])
+        if placed.size and placed.any(axis=0).all() and not placed.all(axis=1).any():
+            yield Finding(
+                None, "spelling", f"{names[other]!r} and {name!r} seem to be one landmark; use one name", True
+            )
 
 
 def _examples(names: Sequence[str], annotations: Sequence[Annotation]) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from .cases import Case, CaseFinder, file_named, has_splits, in_split, list_cases
-from .files import PathLike, name_key, stem_of, suffix_of, visible_entries
+from .files import PathLike, name_key, reporting_errors, stem_of, suffix_of, visible_entries
 from .geometry import Geometry, Grid, Unit
 from .images import open_image
 from .landmark_tables import read_landmark_table
@@ -56,7 +56,11 @@ class Dataset:
 
 def read_dataset(folder: PathLike, split: str | None = None) -> Dataset:
     """Read the annotations and image headers of one split. None and "all" take every case."""
-    folder = Path(folder)
+    with reporting_errors(folder):
+        return _read_dataset(Path(folder), split)
+
+
+def _read_dataset(folder: Path, split: str | None) -> Dataset:
     every_case = list_cases(folder)
     if not every_case:
         raise InputError(f"{folder}: holds neither images nor a cases.csv that lists some")

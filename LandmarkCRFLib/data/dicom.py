@@ -1,6 +1,7 @@
 """Which DICOM files make up one image, and where its slices lie."""
 
 import struct
+import threading
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from .files import suffix_of, visible_entries
+from .files import reporting_errors, suffix_of, visible_entries
 from .itk import OpenImage, checked_grid, open_with_itk
 
 _SLICE_TOLERANCE = 0.1  # how far a slice may lie from an even stack, as a share of the step
+_WARNINGS_LOCK = threading.Lock()
 _SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
 
 
@@ -31,11 +33,8 @@ class Slice:
 def is_dicom(path: Path) -> bool:
     if not path.is_file():
         return False
-    try:
-        with path.open("rb") as file:
-            return suffix_of(path) in (".dcm", ".dicom", ".ima") or file.read(132)[128:] == b"DICM"
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+    with reporting_errors(path), path.open("rb") as file:
+        return suffix_of(path) in (".dcm", ".dicom", ".ima") or file.read(132)[128:] == b"DICM"
 
 
 def _read_slice(path: Path) -> Slice | None:
@@ -43,7 +42,8 @@ def _read_slice(path: Path) -> Slice | None:
     import pydicom  # takes a tenth of a second, which other formats need not pay
 
     try:
-        with warnings.catch_warnings(action="ignore"):  # about values that break the standard and do no harm
+        # The warnings are about values that break the standard and do no harm. Silencing them is not thread-safe.
+        with _WARNINGS_LOCK, warnings.catch_warnings(action="ignore"):
             header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
             if "SOPClassUID" not in header and "DirectoryRecordSequence" not in header and "Rows" not in header:
                 raise ValueError("it has no DICOM header")

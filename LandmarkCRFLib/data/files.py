@@ -12,7 +12,8 @@ from .limits import MAX_TEXT_BYTES
 
 PathLike = str | os.PathLike[str]
 
-_DOUBLE_SUFFIXES = (".nii.gz", ".img.gz", ".mrk.json", ".seg.nrrd", ".seg.nhdr")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_DOUBLE_SUFFIXES = (".nii.gz", ".mrk.json", ".seg.nrrd", ".seg.nhdr")
 
 
 def suffix_of(path: Path) -> str:
@@ -35,27 +36,37 @@ def natural_key(text: str) -> tuple[list[str | tuple[int, str]], str]:
 
 def name_key(name: str) -> str:
     """What is left of a name without letter case, stray spaces and the choice of Unicode form."""
-    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
+    return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()
+
+
+def has_control_character(text: str) -> bool:
+    return _CONTROL.search(text) is not None
+
+
+@contextmanager
+def reporting_errors(path: PathLike) -> Iterator[None]:
+    """Turn the system's refusal to show a file into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{error.filename or path}: {error.strerror}") from error
 
 
 def visible_entries(folder: Path) -> list[Path]:
     """What a folder holds, in natural order, without hidden files such as the `._` twins that macOS leaves."""
-    try:
+    with reporting_errors(folder):
         entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "~$", "__MACOSX"))]
-    except OSError as error:
-        raise InputError(f"{folder}: {error.strerror}") from error
     return sorted(entries, key=lambda entry: natural_key(entry.name))
 
 
 def read_text(path: Path) -> str:
-    try:
+    with reporting_errors(path):
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(f"{path}: larger than the limit of {MAX_TEXT_BYTES >> 20} MB")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 (in a spreadsheet: 'CSV UTF-8')") from error
+        try:
+            return path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 (in a spreadsheet: 'CSV UTF-8')") from error
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from .cases import Case, has_splits, in_split, list_cases
-from .files import PathLike, name_key, stem_of, suffix_of
+from .files import PathLike, name_key, reporting_errors, stem_of, suffix_of
 
 __all__ = ["find_inputs", "has_splits"]
 
@@ -21,9 +21,10 @@ def find_inputs(paths: Iterable[PathLike], split: str | None = None) -> list[Cas
     divided = [path for path in inputs if has_splits(path)] if split else []
     cases: list[Case] = []
     for path in inputs:
-        if not path.exists():
-            raise InputError(f"{path}: no such file or folder")
-        found = list_cases(path) if path.is_dir() else [Case(stem_of(path), (path,))]
+        with reporting_errors(path):
+            if not path.exists():
+                raise InputError(f"{path}: no such file or folder")
+            found = list_cases(path) if path.is_dir() else [Case(stem_of(path), (path,))]
         if not found:
             raise InputError(f"{path}: holds no images")
         cases += in_split(found, split, path) if path in divided or not divided else found

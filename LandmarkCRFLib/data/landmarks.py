@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from ..errors import InputError
-from .files import name_key
+from .files import has_control_character, name_key
 from .geometry import Geometry
 from .limits import MAX_COORDINATE, MAX_LANDMARKS
 
@@ -45,7 +45,7 @@ class LandmarkList:
         self.labels.setdefault(key, label)
         if not label:
             fault = "a landmark has no name"
-        elif not label.isprintable():
+        elif has_control_character(label):
             fault = f"the name {label!r} holds a control character"
         elif position is not None and not all(abs(value) <= MAX_COORDINATE for value in position):
             fault = f"{label!r} has the impossible position {position}"

@@ -17,12 +17,14 @@ import SimpleITK as sitk
 
 from ..errors import InputError
 from .files import suffix_of
-from .itk import OpenImage, grid_of, pixels_of, read_header
+from .geometry import Grid
+from .itk import OpenImage, checked_grid, grid_of, pixels_of, read_header
 
 _T = TypeVar("_T")
 _PERMISSIVE = "ITK_NIFTI_SFORM_PERMISSIVE"
 _ENVIRONMENT_LOCK = threading.Lock()
 _LARGEST_SKEW = 0.05  # the cosine between two axes: about 3 degrees
+_MILLIMETRES = {1: 1e3, 3: 1e-3}  # by the code of the header's unit
 _FLOAT_TYPES = {"16": "f4", "64": "f8"}
 
 
@@ -30,8 +32,12 @@ def open_nifti(path: Path) -> OpenImage:
     with _unmistakable(path) as alias:
         header = _forgiving_skew(lambda: read_header(alias, "NiftiImageIO"))
     grid = grid_of(header, str(path))
-    if header.GetMetaData("qform_code") == "0" and header.GetMetaData("sform_code") != "0":
-        _refuse_shear(header, path)
+    if (
+        header.GetMetaData("qform_code") == "0"
+        and header.GetMetaData("sform_code") != "0"
+        and header.GetDimension() > 2
+    ):
+        grid = _with_exact_sform(grid, header, path)
 
     def read_pixels() -> np.ndarray:
         _refuse_truncated(header, path)
@@ -54,7 +60,7 @@ def _unmistakable(path: Path) -> Iterator[Path]:
 
 
 def _forgiving_skew(read: Callable[[], _T]) -> _T:
-    """Where no qform stands in for a skewed sform, let ITK straighten it. It takes that wish from the environment."""
+    """ITK opens a file with a skewed sform and no qform only if the environment allows it."""
     try:
         return read()
     except RuntimeError as error:
@@ -70,11 +76,17 @@ def _forgiving_skew(read: Callable[[], _T]) -> _T:
             os.environ.update({} if before is None else {_PERMISSIVE: before})
 
 
-def _refuse_shear(header: sitk.ImageFileReader, path: Path) -> None:
-    axes = np.array([header.GetMetaData(f"srow_{axis}").split()[:3] for axis in "xyz"], dtype=float)
-    axes /= np.maximum(np.linalg.norm(axes, axis=0), 1e-30)
-    if np.abs(np.triu(axes.T @ axes, 1)).max() > _LARGEST_SKEW:
+def _with_exact_sform(grid: Grid, header: sitk.ImageFileReader, path: Path) -> Grid:
+    """ITK's straightening can move voxels further than the skew itself does, so a skewed sform is taken as it is."""
+    sform = np.array([header.GetMetaData(f"srow_{axis}").split() for axis in "xyz"], dtype=float)
+    axes = sform[:, :3] / np.maximum(np.linalg.norm(sform[:, :3], axis=0), 1e-30)
+    skew = np.abs(np.triu(axes.T @ axes, 1)).max()
+    if skew > _LARGEST_SKEW:
         raise InputError(f"{path}: the sform is sheared, which viewers place differently; resample the image")
+    if skew < 1e-5:  # only the rounding of the header's text
+        return grid
+    millimetres = _MILLIMETRES.get(int(header.GetMetaData("xyzt_units")) & 7, 1.0)
+    return checked_grid(header.GetSize()[:3], np.diag([-1, -1, 1]) @ sform * millimetres, str(path))
 
 
 def _is_packed(path: Path) -> bool:

@@ -13,7 +13,7 @@ import SimpleITK as sitk
 
 from ..errors import InputError
 from .cases import Case
-from .files import PathLike, atomic_write, read_text, stem_of, suffix_of, visible_entries
+from .files import PathLike, atomic_write, read_text, reporting_errors, stem_of, suffix_of, visible_entries
 from .geometry import Geometry
 from .images import IMAGE_SUFFIXES, write_image
 from .markups import MARKUPS_SUFFIXES, markups_text
@@ -70,7 +70,13 @@ class OutputFolder:
     """
 
     def __init__(self, folder: PathLike, inputs: Iterable[Case] = ()) -> None:
-        self.folder = Path(folder)
+        # A path such as `new/../images` does not exist until it is written to, and then is another folder.
+        self.folder = Path(folder).resolve() if ".." in Path(folder).parts else Path(folder)
+        self._checksums: set[str] | None = None
+        with reporting_errors(self.folder):
+            self._refuse_if_occupied(inputs)
+
+    def _refuse_if_occupied(self, inputs: Iterable[Case]) -> None:
         if not self.folder.exists():
             return
         for image in (image for case in inputs for image in case.images):
@@ -96,10 +102,7 @@ class OutputFolder:
             if path.exists():  # checked again, since a person may have saved it while we worked
                 self._refuse_unless_ours(path, self._recorded(), "was changed or not written by LandmarkCRF")
             # Recorded first, so that the old and the new file both count as ours whenever the process is killed.
-            with (self.folder / _RECORD).open("a", encoding="utf-8") as record:
-                record.write(f"\n{_checksum(temporary)}")
-                record.flush()
-                os.fsync(record.fileno())
+            self._record(_checksum(temporary))
 
     def write_text(self, name: str, text: str) -> Path:
         with self.writing(name) as temporary:
@@ -126,8 +129,18 @@ class OutputFolder:
         return self.write_text("landmarks.tps", tps_text(specimens))
 
     def _recorded(self) -> set[str]:
-        record = self.folder / _RECORD
-        return set(read_text(record).split()) if record.exists() else set()
+        if self._checksums is None:
+            record = self.folder / _RECORD
+            self._checksums = set(read_text(record).split()) if record.exists() else set()
+        return self._checksums
+
+    def _record(self, checksum: str) -> None:
+        if checksum not in self._recorded():
+            with (self.folder / _RECORD).open("a", encoding="utf-8") as record:
+                record.write(f"\n{checksum}")
+                record.flush()
+                os.fsync(record.fileno())
+            self._recorded().add(checksum)
 
     def _refuse_unless_ours(self, path: Path, recorded: set[str], cause: str) -> None:
         if not path.is_file() or _checksum(path) not in recorded:

@@ -22,8 +22,10 @@ def shape_faults(points: np.ndarray, names: Sequence[str]) -> Iterator[tuple[int
     mean, aligned = _mean_shape(points)
     distances = np.linalg.norm(aligned - mean, axis=-1)
     judged = placed.sum(axis=0) >= _FEWEST_CASES
-    usual = np.maximum(_median(distances), _LEAST_SCATTER)
+    # Among few cases a landmark can look steadier than it is.
+    usual = np.fmax(_median(distances), np.fmax(0.8 * _median(distances.ravel()), _LEAST_SCATTER))
     scores = np.where(placed & judged, np.nan_to_num(distances / usual), 0)
+    scores /= 1 + 3 / len(rows)  # the mean of few cases is itself uncertain
     mirrored = np.linalg.norm(_align(points * np.r_[-1, np.ones(points.shape[2] - 1)], mean) - mean, axis=-1)
     typical, typical_mirrored = _median(distances.T), _median(mirrored.T)
     is_turned = _turned_round(points, mean)

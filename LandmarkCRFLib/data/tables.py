@@ -43,7 +43,7 @@ class Table:
 
     def texts(self, index: int | None) -> list[str]:
         """A column, without the apostrophe that keeps a formula text. None gives empty cells."""
-        cells = ("" if index is None else row[index] for row in self.rows)
+        cells = ["" if index is None else " ".join(row[index].splitlines()) for row in self.rows]
         return [cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell for cell in cells]
 
     def numbers(self, indices: Sequence[int]) -> list[list[float | None]]:

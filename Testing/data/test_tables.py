@@ -1,0 +1,121 @@
+import pytest
+
+from LandmarkCRFLib.data.dataset import read_dataset
+from LandmarkCRFLib.errors import InputError
+from Testing.data.makers import picture, states
+
+HEADER = "case,landmark,x,y\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="landmarks.csv", encoding="utf-8"):
+        (tmp_path / name).write_text(text, encoding=encoding, newline="")
+        return read_dataset(tmp_path)
+
+    picture(tmp_path / "007.png")
+    picture(tmp_path / "010.png")
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + "007,a,1.5,2\n007,b,1003.25,4\n",
+        "\ufeffcase;landmark;x;y\r\n007;a;1,5;2\r\n007;b;1.003,25;4\r\n",
+        "case;landmark;x;y\n007;a;1.5;2\n007;b;1003.250;4",
+        "case\tlandmark\tx\ty\r007\ta\t1,5\t2\r007\tb\t1 003,25\t4",
+        'Study "A", 2021;;;\n\nsep=;\n Case ;LANDMARK;X;Y;;\n;;;\n7; a ;1,5;2;;\n\n7;b;1003,25;4\n;;;',
+        HEADER + '"007","a","1,5","2"\n"007","b","1003,25","4"',
+        HEADER + "007.png,a,1.5e0,+2\n" + HEADER + '007.png,b,"1,003.25",4',
+        'y,x,z,note,landmark,case\n2,1.5,,"two\nlines",a,007\n4,1003.25,,,b,007',
+        "case,landmark,x,y,z\n007,a,1.5,2,0\n007,b,1003.25,4,0\n007,a,1.5,2,0",
+        "ID;a_x;a_y;b_x;b_y;x_ray\n007;1,5;2;1003,25;4;yes",
+        '"",x.a,x.b,y.a,y.b\n"007.jpg",1.5,1003.25,2,4',
+    ],
+)
+def test_every_spelling_of_a_table_gives_the_same_points(read, text):
+    dataset = read(text)
+    assert [case.name for case in dataset.cases] == ["007"]
+    assert states(dataset) == {"a": (1.5, 2), "b": (1003.25, 4)}
+
+
+def test_the_three_states_in_a_long_table(read):
+    rows = "007,a,1,2,\n007,b,,,\n007,c,5,5,Unknown\n007,d,5,5,absent\n007,e,NA,NA,\n010,f,1,1,placed"
+    dataset = read("case,landmark,x,y,status\n" + rows)
+    assert states(dataset) == {"a": (1, 2), "c": "unknown"} | dict.fromkeys("bdef", "absent")
+
+
+def test_rows_that_nobody_filled_in_are_no_annotation(read):
+    assert list(read(HEADER + "007,a,1,2\n010,a,,").left_out) == ["010"]
+    assert states(read("case,landmark,x,y,status\n007,a,1,2,\n010,a,,,absent"), 1) == {"a": "absent"}
+
+
+def test_a_wide_table_sorts_numbers_and_leaves_blanks_unknown(read):
+    dataset = read("case,X1,Y1,X10,Y10,X2,Y2\n7,1,2,3,4,,\n10,,,,,,")
+    assert list(states(dataset).items()) == [("1", (1, 2)), ("2", "unknown"), ("10", (3, 4))]
+    assert list(dataset.left_out) == ["010"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (HEADER + "007,a,1,5,2,5", "line 2: more cells"),
+        (HEADER + "007,a,1,", "line 2: .*only 1 of its 2"),
+        (HEADER + "007,a,1,2\n007,A ,1,3", "line 3: .*twice"),
+        (HEADER + "007,a,1,2\n,b,1,3", "line 3: the case is empty"),
+        (HEADER + "007,a,1,2\n7,b,1,3", "both '007' and '7'"),
+        (HEADER + "007,a,12 mm,2", "'12 mm' is not a number"),
+        (HEADER + "007,a,1e999,2", "impossible"),
+        (HEADER + '007,"a,1,2\n007,b,1,2', "not a valid CSV"),
+        (HEADER + '007,a,"1,234",2', "'1,234' may have decimals or thousands"),
+        ("case;landmark;x;y\n007;a;1.234;2", "'1.234' may have decimals or thousands"),
+        ("case;landmark;x;y\n007;a;1,5;2.5", "'2.5' is not a number"),
+        ("case,landmark,x,y,x\n007,a,1,2,3", "two columns"),
+        ("case,landmark,x,y,status\n007,a,1,2,maybe", "'maybe'"),
+        ("case,X1,Y1,X2\n007,1,2,3", "'2' needs one column each"),
+        ("X1,Y1\n1,2", "names the case"),
+        ("case,X1,Y1\n007,1,2\n007,1,2", "line 3: .*twice"),
+        ("007,a,1,2", "no header row"),
+    ],
+)
+def test_an_ambiguous_table_names_its_fault(read, text, cause):
+    with pytest.raises(InputError, match=rf"landmarks\.csv.*{cause}"):
+        read(text)
+
+
+def test_another_encoding_is_refused_with_the_remedy(read):
+    with pytest.raises(InputError, match="CSV UTF-8"):
+        read(HEADER + "007,Höhe,1,2", encoding="cp1252")
+
+
+def test_an_oversized_table_is_refused_unread(tmp_path, read):
+    with (tmp_path / "landmarks.csv").open("wb") as file:
+        file.truncate(65 * 2**20)
+    with pytest.raises(InputError, match="limit of 64 MB"):
+        read_dataset(tmp_path)
+
+
+def test_tps_counts_rows_from_the_bottom(read):
+    first = "LM=3\r\n5,0 29,0\r\n-1.00000 -1.00000\r\n7\t0\r\nCURVES=1\r\nPOINTS=1\r\n3 3\r\n"
+    dataset = read(first + "IMAGE=C:\\my wings\\007.PNG\r\nID=10\r\nSCALE=0.01\r\n\r\nlm=0\r\nid=010", "all.TPS")
+    assert states(dataset) == {"1": (5, 0), "2": "absent", "3": (7, 29)}
+    assert list(dataset.left_out) == ["010"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("LM=2\n1 2\nIMAGE=007.png", "LM=2, but 1"),
+        ("LM=2\n1 2\n3 4\nIMAGE=007.png\nLM=1\n1 2\nIMAGE=010.png", "line 5: 1 points where others have 2"),
+        ("LM=1\n1 2\nIMAGE=007.png\nLM=1\n1 2\nIMAGE=007.png", "twice"),
+        ("LM=1\n1 x\nIMAGE=007.png", "line 2"),
+        ("LM=1\n1 2", "which case"),
+        ("LM3=1\n1 2 3", "three-dimensional"),
+        ("LM=5000", "limit"),
+        ("hello", "no LM="),
+    ],
+)
+def test_a_bad_tps_names_its_fault(read, text, cause):
+    with pytest.raises(InputError, match=rf"all\.tps.*{cause}"):
+        read(text, "all.tps")
