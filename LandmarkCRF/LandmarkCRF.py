@@ -1,0 +1,102 @@
+"""The Slicer module: its registration, its self-test, and the public names of the logic classes.
+
+Slicer runs this file at every start, so the library's Slicer side is imported only when it is first used.
+"""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+from slicer.i18n import translate
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+
+_here = Path(__file__).resolve().parent
+_root = _here if (_here / "LandmarkCRFLib").is_dir() else _here.parent  # installed, or a checkout
+if str(_root) not in sys.path:
+    sys.path.append(str(_root))
+
+_HOMES = {
+    "LandmarkCRFLogic": "logic",
+    "LandmarkCRFTrainingLogic": "training_logic",
+    "CaseExists": "training_set",
+    "Cancelled": "jobs",
+    "WorkerError": "process",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"LandmarkCRFLib.scene.{_HOMES[name]}"), name)
+
+
+class LandmarkCRF(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        parent.title = _("LandmarkCRF")
+        parent.categories = [translate("qSlicerAbstractCoreModule", "Quantification")]
+        parent.dependencies = ["Markups"]
+        parent.contributors = ["The LandmarkCRF contributors"]
+        parent.helpText = _(
+            "Learns to find named anatomical landmarks in X-ray, CT and MR images from a few annotated cases. "
+            "Press <b>Try an example</b> to see a result, and drag a point to correct it. "
+            "This is research software, not a medical device."
+        )
+        parent.acknowledgementText = _("LandmarkCRF is free software under the MIT licence.")
+        parent.icon = qt.QIcon(str(_root / "Resources" / "Icons" / "LandmarkCRF.png"))
+
+
+class LandmarkCRFWidget(ScriptedLoadableModuleWidget):
+    def setup(self) -> None:
+        from LandmarkCRFLib.scene.logic import LandmarkCRFLogic
+        from LandmarkCRFLib.scene.panel.main import Panel
+
+        super().setup()
+        self.logic = LandmarkCRFLogic()
+        self.panel = Panel(self.layout, self.logic)
+
+    def enter(self) -> None:
+        self.panel.refresh()
+
+    def cleanup(self) -> None:
+        self.panel.cleanup()
+
+
+class LandmarkCRFTest(ScriptedLoadableModuleTest):
+    def test_example(self) -> None:
+        """Localize the example against its known disc centres, then pin one point."""
+        import numpy as np
+
+        from LandmarkCRFLib.data.phantoms import spine_phantom
+        from LandmarkCRFLib.scene.logic import EXAMPLE_SEED, LandmarkCRFLogic
+
+        logic = LandmarkCRFLogic()
+        if not logic.isInstalled():
+            question = _("The test needs LandmarkCRF's Python packages. Download them into {folder}?")
+            question = question.format(folder=logic.worker.packages.home)
+            if slicer.app.testingEnabled() or not slicer.util.confirmOkCancelDisplay(
+                question, textFormat=qt.Qt.PlainText
+            ):
+                self.skipTest("the packages are not installed")
+            logic.install()
+        volume, model = logic.example()
+        points = logic.localize(volume, model)
+        radius = logic.describeModel(model).radius
+        for name, lps in spine_phantom(EXAMPLE_SEED, 3)[1].items():
+            found = logic.landmarks(points)[name].position
+            self.assertEqual(found is None, lps is None, name)
+            if lps:
+                self.assertLess(np.linalg.norm(np.multiply(lps, (-1, -1, 1)) - found), radius, name)
+
+        first = points.GetNthControlPointLabel(0)
+        logic.resolve(points, {first: None})
+        self.assertEqual(logic.landmarks(points)[first].status, "marked absent")
+        self.delayDisplay(_("Test passed"))

@@ -1,0 +1,94 @@
+"""Markups point lists that hold one named control point for each landmark."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import slicer
+
+from ..data.files import name_key
+from ..errors import InputError
+from .volumes import Node, indexToRas, mapPoint, worldToIndex
+
+Index = list[float]
+"""A position in a volume's voxel coordinates, which stay true when the volume is moved."""
+
+UNDEFINED = slicer.vtkMRMLMarkupsNode.PositionUndefined
+DEFINED = slicer.vtkMRMLMarkupsNode.PositionDefined
+MISSING = slicer.vtkMRMLMarkupsNode.PositionMissing
+SURE_COLOUR, DOUBTFUL_COLOUR = (0.2, 0.9, 1.0), (1.0, 0.55, 0.0)
+VOLUME_ROLE = "LandmarkCRF.Volume"
+
+
+def createPoints(volumes: Sequence[Node], names: Sequence[str]) -> Node:
+    """A list of unplaced points that belongs to these volumes."""
+    keys = [name_key(name) for name in names]
+    if not keys or not all(keys):
+        raise InputError("Give every landmark a name")
+    if twice := [name for name, key in zip(names, keys, strict=True) if keys.count(key) > 1]:
+        raise InputError(f"The landmark {twice[0]!r} is named twice")
+    scene = slicer.mrmlScene
+    points = scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", scene.GenerateUniqueName(_nameFor(volumes[0])))
+    points.CreateDefaultDisplayNodes()
+    display = points.GetDisplayNode()
+    display.SetSelectedColor(SURE_COLOUR)  # a list has two colours, and "selected" chooses between them
+    display.SetColor(DOUBTFUL_COLOUR)
+    display.SetSliceProjection(True)  # a spine is never all in one slice
+    display.SetGlyphScale(2.0)
+    with slicer.util.NodeModify(points):
+        for name in names:
+            points.UnsetNthControlPointPosition(points.AddControlPoint([0, 0, 0], name))
+        points.SetFixedNumberOfControlPoints(True)
+        points.SetAndObserveTransformNodeID(volumes[0].GetTransformNodeID())
+        for volume in volumes:
+            points.AddNodeReferenceID(VOLUME_ROLE, volume.GetID())
+    return points
+
+
+def _nameFor(volume: Node) -> str:
+    return f"{volume.GetName()} landmarks"
+
+
+def volumesOf(points: Node) -> list[Node]:
+    """The volumes that the list was made for, as far as they are in the scene."""
+    volumes = (points.GetNthNodeReference(VOLUME_ROLE, n) for n in range(points.GetNumberOfNodeReferences(VOLUME_ROLE)))
+    return [volume for volume in volumes if volume]
+
+
+def labelsOf(points: Node) -> list[str]:
+    return [points.GetNthControlPointLabel(row) for row in range(points.GetNumberOfControlPoints())]
+
+
+def worldPosition(points: Node, row: int) -> tuple[float, ...] | None:
+    if points.GetNthControlPointPositionStatus(row) != DEFINED:
+        return None  # whatever old coordinates the point has kept
+    world = [0.0] * 3
+    points.GetNthControlPointPositionWorld(row, world)
+    return tuple(world)
+
+
+def indexPosition(points: Node, row: int, volume: Node) -> Index | None:
+    if (world := worldPosition(points, row)) is None:
+        return None
+    if points.GetTransformNodeID() == volume.GetTransformNodeID():  # spares a warp's inexact inverse
+        return mapPoint(np.linalg.inv(indexToRas(volume)), points.GetNthControlPointPosition(row))
+    return worldToIndex(volume, world)
+
+
+def setIndexPosition(points: Node, row: int, volume: Node, index: Index | None) -> None:
+    if index is None:
+        points.SetNthControlPointPositionMissing(row)
+        return
+    local = mapPoint(indexToRas(volume), index)
+    if points.GetTransformNodeID() != volume.GetTransformNodeID():
+        world = [0.0] * 3
+        volume.TransformPointToWorld(local, world)
+        points.TransformPointFromWorld(world, local)
+    points.SetNthControlPointPosition(row, *local, DEFINED)
+
+
+def isBeingPlaced(points: Node) -> bool:
+    """Whether a click in a view would place one of these points."""
+    selection = slicer.mrmlScene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
+    interaction = slicer.mrmlScene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
+    placing = interaction and interaction.GetCurrentInteractionMode() == interaction.Place
+    return bool(placing and selection.GetActivePlaceNodeID() == points.GetID())

@@ -1,0 +1,158 @@
+"""Saving a volume and its points as one case of a data set folder."""
+
+import csv
+import io
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..data.cases import Case, file_named, list_cases
+from ..data.files import atomic_write, name_key, read_text, stem_of, suffix_of, visible_entries, write_text
+from ..data.geometry import Geometry
+from ..data.images import open_image, write_image
+from ..data.landmarks import LandmarkList
+from ..data.markups import MARKUPS_SUFFIXES, markups_text
+from ..data.outputs import safe_name
+from ..data.tables import read_table, table_text
+from ..errors import InputError
+from .points import DEFINED, MISSING, indexPosition, labelsOf, volumesOf
+from .volumes import Node, imageOf, indexToLps, isPicture, isSingleSlice, mapPoint
+
+
+class CaseExists(InputError):
+    """Adding would overwrite a case."""
+
+
+def countAnnotated(folder: Path) -> int:
+    return len({name_key(stem_of(file)) for file in visible_entries(folder) if suffix_of(file) in MARKUPS_SUFFIXES})
+
+
+def addCase(
+    volumes: Sequence[Node], points: Node, folder: Path, name: str, replace: bool, spacingMm: float | None
+) -> Path:
+    """Returns the markups file. Nothing is touched unless the whole case can be added."""
+    if not name.strip():
+        raise InputError("Give the case a name")
+    if volumesOf(points) and volumesOf(points)[0] not in volumes:
+        raise InputError(f"{points.GetName()}: these points belong to {volumesOf(points)[0].GetName()}")
+    name, cases = safe_name(name.strip()), list_cases(folder) if folder.is_dir() else []
+    entries = visible_entries(folder) if folder.is_dir() else []
+    if tables := [entry for entry in entries if entry.name.lower() == "landmarks.csv" or suffix_of(entry) == ".tps"]:
+        raise InputError(f"{tables[0]}: this data set keeps its landmarks in one table; add cases to another folder")
+    if cases and len(cases[0].channels) != len(volumes):
+        raise InputError(f"{folder}: its cases have {len(cases[0].channels)} channel(s), and this one {len(volumes)}")
+
+    own = next((case for case in cases if all(map(_wasLoadedFrom, volumes, case.images))), None)
+    if own:  # the user annotates a folder's own images, which need no copy
+        name, images, opened = own.name, {}, open_image(own.images[0])
+        geometry = opened.grid.geometry(opened.name)
+        toFile = None if opened.grid.is_picture else indexToLps(volumes[0])
+    else:
+        images = _imagesToWrite(volumes, folder, name, cases, spacingMm)
+        first = next(iter(images.values()))
+        geometry, toFile = open_image(first).grid.geometry(name), None
+    markups = folder / f"{name}.mrk.json"
+    text = _markupsText(points, volumes[0], geometry, toFile, markups)
+
+    listed = next((case for case in cases if name_key(case.name) == name_key(name)), None)
+    table = file_named(folder, "cases.csv") if entries else None
+    old = [e for e in entries if suffix_of(e) in MARKUPS_SUFFIXES and name_key(stem_of(e)) == name_key(name)]
+    old += [path for path in images if path.exists()]
+    if listed and not own:
+        isOurs = list(listed.images) == list(images) if table else listed.images[0].is_file()
+        if not isOurs:
+            raise InputError(f"{folder}: already has a case {listed.name!r}; choose another name")
+        old += listed.images
+    if old and not replace:
+        raise CaseExists(f"{folder}: already has a case {name!r}")
+
+    with ExitStack() as files:
+        for path, image in images.items():
+            write_image(image, files.enter_context(atomic_write(path)))
+        files.enter_context(atomic_write(markups)).write_text(text, encoding="utf-8", newline="")
+    for path in old:  # of another format, or another letter case on a disk that tells them apart
+        if path.exists() and not any(path.samefile(new) for new in (markups, *images)):
+            path.unlink()
+    if not listed and (table or len(volumes) > 1):
+        _listCase(table or folder / "cases.csv", name, dict(zip(_channels(cases, volumes), images, strict=True)))
+    return markups
+
+
+def _wasLoadedFrom(volume: Node, path: Path) -> bool:
+    storage = volume.GetStorageNode()
+    source = Path(storage.GetFullNameFromFileName() or "") if storage else Path()
+    return source.is_file() and path.is_file() and source.samefile(path) and not volume.GetModifiedSinceRead()
+
+
+def _channels(cases: Sequence[Case], volumes: Sequence[Node]) -> Sequence[str]:
+    return cases[0].channels if cases else [f"channel{number}" for number in range(1, len(volumes) + 1)]
+
+
+def _imagesToWrite(
+    volumes: Sequence[Node], folder: Path, name: str, cases: Sequence[Case], spacingMm: float | None
+) -> dict[Path, sitk.Image]:
+    """A data set of pictures stays one, so that its model reads pixels by index like one from the command line."""
+    picture = asPicture = isPicture(volumes[0])
+    if cases:
+        grid = open_image(cases[0].images[0]).grid
+        asPicture = grid.unit == "px"
+        if (len(grid.size) == 2) != isSingleSlice(volumes[0]):
+            raise InputError(f"{folder}: its images are {len(grid.size)}D, unlike {volumes[0].GetName()}")
+    if picture and not asPicture and not spacingMm:
+        raise InputError(f"{volumes[0].GetName()}: the training set is in millimetres; give this picture's pixel size")
+    images = {}
+    for volume, channel in zip(volumes, _channels(cases, volumes), strict=True):
+        image, suffix = imageOf(volume), ".nrrd"
+        if picture or asPicture:
+            image = _byPixelIndex(image, 1.0 if asPicture else spacingMm or 1.0)
+        if asPicture:
+            suffix = ".png" if image.GetDimension() == 2 else ".tif"
+            if sitk.GetArrayViewFromImage(image).dtype not in (np.uint8, np.uint16):
+                image, suffix = sitk.Cast(image, sitk.sitkFloat32), ".tif"
+        images[folder / f"{name}{f'_{safe_name(channel)}' * (len(volumes) > 1)}{suffix}"] = image
+    return images
+
+
+def _byPixelIndex(image: sitk.Image, spacing: float) -> sitk.Image:
+    isVector = image.GetNumberOfComponentsPerPixel() > 1
+    flat = sitk.GetImageFromArray(sitk.GetArrayViewFromImage(image).squeeze(), isVector=isVector)
+    flat.SetSpacing((spacing,) * flat.GetDimension())
+    return flat
+
+
+def _markupsText(points: Node, volume: Node, geometry: Geometry, toFile: np.ndarray | None, path: Path) -> str:
+    """The file's voxels are the node's, unless `toFile` says how to reach its physical space."""
+    axes = [axis for axis, length in enumerate(volume.GetImageData().GetDimensions()) if length > 1]
+    names, positions, checked = [], [], LandmarkList(path, "physical")
+    for row, name in enumerate(labelsOf(points)):
+        if points.GetNthControlPointPositionStatus(row) not in (DEFINED, MISSING):
+            continue  # a label that the file lacks is not annotated
+        position = np.full((1, geometry.dimension), np.nan)
+        if index := indexPosition(points, row, volume):
+            if toFile is None:
+                position = geometry.from_index([np.take(index, axes)])
+            else:
+                position = geometry.from_physical([mapPoint(toFile, index)])
+            if geometry.far_outside(position)[0]:
+                raise InputError(f"{points.GetName()}: {name!r} lies outside {volume.GetName()}")
+        checked.add(name, tuple(index) if index else None)
+        names.append(name)
+        positions.append(position[0])
+    if not names:
+        raise InputError(f"{points.GetName()}: no landmark is placed yet")
+    return markups_text(names, np.array(positions), geometry)
+
+
+def _listCase(path: Path, name: str, images: dict[str, Path]) -> None:
+    cells = {f"image_{channel}": image.name for channel, image in images.items()}
+    if not path.exists():
+        write_text(path, table_text([["case", *cells], [name, *cells.values()]]))
+        return
+    table = read_table(path, lambda columns: "case" in columns, "case, image")
+    cells |= {"case": name, "split": "train", "image": next(iter(cells.values()))}
+    row = io.StringIO()
+    csv.writer(row, delimiter=table.delimiter, lineterminator="\n").writerow(cells.get(c, "") for c in table.columns)
+    write_text(path, f"{read_text(path).rstrip(chr(10))}\n{row.getvalue()}")

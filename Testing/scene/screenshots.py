@@ -1,0 +1,77 @@
+"""Draws the pictures of docs/slicer.md from phantoms: `python -m Testing.scene.screenshots`."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import PIL.Image
+import PIL.ImageQt
+import slicer
+
+from LandmarkCRFLib.data.phantoms import write_phantom_dataset
+from LandmarkCRFLib.scene import ROOT
+from LandmarkCRFLib.scene.packages import Packages
+from Testing.scene.rig import application, mrml, nodes
+from Testing.scene.rig.user import User
+
+
+def save(user, name):
+    """The panel beside the slice view."""
+    user.wait(jobs=False)
+    user.window.resize(480, user.window.sizeHint().height())
+    panel = PIL.ImageQt.fromqpixmap(user.window.grab())
+    view = PIL.Image.fromarray(user.view.picture()[::-1])
+    picture = PIL.Image.new("RGB", (panel.width + view.width, max(panel.height, view.height)))
+    picture.paste(panel)
+    picture.paste(view, (panel.width, (picture.height - view.height) // 2))
+    (ROOT / "docs" / "images").mkdir(exist_ok=True)
+    picture.save(ROOT / "docs" / "images" / f"slicer-{name}.png", optimize=True)
+
+
+def main(folder):
+    os.environ |= {"LANDMARKCRF_HOME": str(folder), "NUMBA_CACHE_DIR": ""}
+    packages = Packages()
+    packages.adopt(packages.create())
+    dialogs = application.start(folder)
+    sys.path.insert(0, str(ROOT / "LandmarkCRF"))
+    import LandmarkCRF
+
+    view = mrml.SliceView(slicer.app.applicationLogic())
+    user = User(LandmarkCRF.LandmarkCRFWidget(), dialogs, view)
+    user["trainSection"].setProperty("collapsed", True)
+    view.node.SetOrientation("Sagittal")
+    user.press("exampleButton")
+    user["modelPath"].blockSignals(True)  # keeps this machine's folders out of the pictures
+    user.panel.localize._bound.clear()
+    user["modelPath"].setProperty("currentPath", "example.lcrf")
+    save(user, "localize")
+    user.select_row("L2-L3")
+    user.press("heatmapBox")
+    found = nodes.positions(user.points)
+    user.drag(found["L4-L5"], found["L3-L4"])
+    view.logic.FitSliceToAll()
+    view.node.JumpSliceByOffsetting(*found["L2-L3"])
+    save(user, "correct")
+
+    slicer.mrmlScene.Clear(0)
+    user["modelPath"].setProperty("currentPath", "")
+    user.panel.settings.setText("Model", "")
+    user["trainSection"].setProperty("collapsed", False)
+    view.node.SetOrientation("Axial")
+    cases = write_phantom_dataset(folder / "cases", 1, crop=False)
+    truth = nodes.positions(nodes.load_points(cases / "phantom001.mrk.json"))
+    slicer.mrmlScene.Clear(0)
+    nodes.load(cases / "phantom001.nrrd")
+    user.enter("namesEdit", ", ".join(truth))
+    user.enter("folderPath", "D:/spines")
+    user.press("startButton")
+    for position in list(truth.values())[:4]:
+        user.click(position)
+    save(user, "train")
+    user.widget.cleanup()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))
