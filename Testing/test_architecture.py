@@ -10,7 +10,7 @@ import pytest
 LIBRARY = Path(__file__).parents[1] / "LandmarkCRFLib"
 SOURCES = sorted(path.relative_to(LIBRARY) for path in LIBRARY.rglob("*.py"))
 
-FOR_ALL = {"errors", "progress"}
+FOR_ALL = {path.stem for path in LIBRARY.glob("*.py")}
 CORE = {"data", "crf", "appearance", "localization", "segmentation", "evaluation"}
 MAY_IMPORT = {
     "data": set(),
@@ -24,6 +24,7 @@ MAY_IMPORT = {
 }
 APPLICATION = {"slicer", "qt", "ctk", "vtk", "vtkmodules"}
 BUNDLED_WITH_SLICER = {"numpy", "scipy", "SimpleITK", "PIL", "pydicom"}
+ONLY_IN_THE_WORKER = {Path("data/archive.py")}
 
 
 def imported_modules(code, package):
@@ -56,7 +57,8 @@ def test_imports_point_one_way(source):
     assert inside <= {layer} | FOR_ALL | (MAY_IMPORT[layer] if len(source.parts) > 1 else set())
     if layer != "scene":
         assert not outside & APPLICATION
-    if layer == "data" or len(source.parts) == 1:
+    if layer in {"data", "__init__.py", "errors.py", "progress.py"} and source not in ONLY_IN_THE_WORKER:
         assert outside <= BUNDLED_WITH_SLICER
+        assert inside <= {"data", "errors", "progress"}
     if layer == "crf":
         assert not outside & {"SimpleITK", "PIL", "pydicom"}

@@ -1,0 +1,43 @@
+"""Working through many cases, with the next image being read while the current one is computed."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from ..data.cases import Case
+from ..data.outputs import Prediction
+from ..data.scan import Scan, read_scan
+from ..errors import InputError
+from ..localization.model import Model
+from ..localization.result import Result
+
+
+def read_ahead(model: Model, cases: Sequence[Case]) -> Iterator[tuple[Case, Future[Scan]]]:
+    """Each case with its scan as the model takes it. A read that failed raises from `result()`; the others go on.
+
+    Only one scan is read ahead, so memory does not grow with the number of cases.
+    """
+    waiting: deque[tuple[Case, Future[Scan]]] = deque()
+    with ThreadPoolExecutor(1) as reader:
+        for case in cases:
+            waiting.append((case, reader.submit(_read, model, case)))
+            if len(waiting) > 1:
+                yield waiting.popleft()
+        yield from waiting
+
+
+def prediction_of(case: Case, result: Result) -> Prediction:
+    """The part of a result that is worth keeping for every case: no heatmaps."""
+    return Prediction(case.name, tuple(result.positions), result.points, result.geometry, result.confidence)
+
+
+def _read(model: Model, case: Case) -> Scan:
+    images = case.images
+    if len(images) > 1:  # the columns of this data set may be in another order than those of the training set
+        if set(case.channels) != set(model.channels):
+            raise InputError(
+                f"{images[0]}: has the channels {', '.join(case.channels)}, "
+                f"but the model needs {', '.join(model.channels)}"
+            )
+        images = tuple(images[case.channels.index(channel)] for channel in model.channels)
+    return read_scan(images, unit=model.unit, spacing_mm=case.spacing_mm)

@@ -1,0 +1,67 @@
+"""What a model has learned: its graph as a table and as a picture over the mean shape."""
+
+from collections import Counter
+from itertools import combinations
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.collections import LineCollection
+
+from ..localization.model import Model
+from .drawing import picture_file, short, view_planes
+from .report import aligned
+
+
+class LearnedPotential(NamedTuple):
+    kind: str
+    members: tuple[int, ...]
+    weight: float
+    missing_energy: float
+
+
+def potentials_of(model: Model) -> list[LearnedPotential]:
+    field = model.decider.field
+    cliques = [("unary", (index % len(model.names),)) for index in range(field.unaries)]
+    cliques += [(terms.kind, tuple(clique)) for terms in field.terms for clique in terms.cliques.tolist()]
+    return [
+        LearnedPotential(*clique, weight, missing)
+        for clique, weight, missing in zip(cliques, field.weights.tolist(), field.missing.tolist(), strict=True)
+    ]
+
+
+def describe_graph(model: Model) -> str:
+    """How many potentials of each kind learning kept, and how many it removed."""
+    kept = Counter(potential.kind for potential in potentials_of(model))
+    rows = [[kind, str(kept[kind]), str(model.removed.get(kind, 0))] for kind in {**kept, **model.removed}]
+    return aligned([["Potential", "Kept", "Removed"], *rows])
+
+
+def save_graph(path: Path, model: Model) -> None:
+    """Draw a line between landmarks that share a potential. A 3D shape is seen from two sides."""
+    strengths: dict[tuple[int, int], float] = {}
+    for potential in potentials_of(model):
+        for pair in combinations(sorted(potential.members), 2):
+            strengths[pair] = strengths.get(pair, 0) + potential.weight
+    pairs = sorted(strengths, key=strengths.__getitem__)
+    shares = np.array([strengths[pair] / strengths[pairs[-1]] for pair in pairs])
+    shape = model.decider.field.shape
+    shown = np.flatnonzero(np.isfinite(shape[:, 0]))
+    planes = view_planes(shape[shown])
+
+    with picture_file(path, 200 + 600 * len(planes), 900) as figure:
+        figure.suptitle("The learned graph over the mean shape. Lines with more weight are wider and brighter.")
+        for axes, plane in zip(figure.subplots(1, len(planes), squeeze=False)[0], planes, strict=True):
+            points = shape[:, plane]
+            lines = [points[list(pair)] for pair in pairs]
+            colours = colormaps["plasma"](0.15 + 0.85 * shares)
+            axes.add_collection(LineCollection(lines, linewidths=0.4 + 3 * shares, colors=colours, alpha=0.8))
+            axes.scatter(points[:, 0], points[:, 1], s=24, c="white", zorder=3)
+            for index in shown:
+                axes.annotate(short(model.names[index]), points[index], xytext=(6, 3), textcoords="offset points")
+            axes.set_aspect("equal", adjustable="datalim")
+            axes.set_axis_off()
+            if plane[1] != 2:  # rows run downwards, and only z, towards the head, runs up
+                axes.invert_yaxis()
+        figure.subplots_adjust(0.03, 0.02, 0.9, 0.95)
