@@ -1,0 +1,90 @@
+"""`landmarkcrf check`."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ..errors import InputError
+from ..progress import Progress
+from . import options
+from .console import counted, one_line, progress_display
+
+if TYPE_CHECKING:
+    from ..data.check import Finding
+    from ..data.dataset import Dataset
+    from ..evaluation.drawing import Tile
+
+MOST_CASES_ON_A_SHEET = 400
+FEW_CASES = 12  # these get large pictures with names
+
+
+@click.command()
+@options.dataset_argument
+@click.option(
+    "-o",
+    "--output",
+    metavar="SHEET.png",
+    type=options.PATH,
+    help="Where the contact sheet goes. Default: <DATASET>-check.png in the current folder.",
+)
+def check(folder: Path, output: Path | None) -> None:
+    """List what is wrong or doubtful in a data set, and draw a contact sheet.
+
+    The exit status is 1 if training would refuse the data.
+    """
+    from ..data.check import check_dataset
+    from ..data.dataset import read_dataset
+    from ..evaluation.drawing import save_sheet
+    from .destinations import sheet_destination
+
+    dataset = read_dataset(folder)
+    sheet = sheet_destination(output, dataset)
+    click.echo(one_line(summary(dataset)))
+    findings = check_dataset(dataset)
+    with progress_display() as progress:
+        tiles, unreadable = _look_at_images(dataset, {finding.case for finding in findings}, progress)
+    findings += [finding for finding in unreadable if finding not in findings]
+    places = {case.name: place for place, case in enumerate(dataset.cases)}
+    for finding in sorted(findings, key=lambda finding: places.get(finding.case or "", len(places))):
+        click.echo(one_line(f"{'Error' if finding.fatal else 'Warning'}: {finding}"))
+    errors = sum(finding.fatal for finding in findings)
+    click.echo(f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}")
+
+    if tiles:
+        heading = f"{len(tiles)} of {counted(len(dataset), 'case')}. Those with a finding come first, titled in red."
+        save_sheet(sheet, tiles, dataset.names, heading, label_points=len(dataset) <= FEW_CASES)
+        click.echo(one_line(f"Contact sheet: {sheet}"))
+    if errors:
+        raise click.exceptions.Exit(1)
+
+
+def summary(dataset: "Dataset") -> str:
+    return (
+        f"{dataset.folder}: {counted(len(dataset), 'case')}, {counted(len(dataset.names), 'landmark')}, "
+        f"{dataset.dimension}D, in {dataset.unit}"
+    )
+
+
+def _look_at_images(
+    dataset: "Dataset", flagged: Collection[str | None], progress: Progress
+) -> tuple[list["Tile"], list["Finding"]]:
+    """Read every image in full, which the quick check before training does not, and draw those that fit on a sheet."""
+    from ..data.check import Finding
+    from ..evaluation.drawing import make_tile
+
+    size = 420 if len(dataset) <= FEW_CASES else 260
+    tiles: list[Tile] = []
+    unreadable = []
+    for done, case in enumerate(sorted(dataset.cases, key=lambda case: case.name not in flagged), 1):
+        try:
+            scan = case.read_scan(dataset.unit)
+            points = dataset.annotation(case, scan.geometry).points
+        except InputError as error:
+            unreadable.append(Finding(case.name, "unreadable", str(error), fatal=True))
+        else:
+            if len(tiles) < MOST_CASES_ON_A_SHEET:
+                tiles.append(make_tile(case.name, scan, points, size=size, flagged=case.name in flagged))
+        progress("Reading the images", done / len(dataset))
+    return tiles, unreadable

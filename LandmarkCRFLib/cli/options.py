@@ -1,0 +1,67 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import InputError
+from .console import warn
+
+if TYPE_CHECKING:
+    from ..data.dataset import Dataset
+
+PATH = click.Path(path_type=Path, readable=False)  # the library says what is wrong with a path
+
+model_argument = click.argument("model_file", metavar="MODEL", type=PATH)
+dataset_argument = click.argument("folder", metavar="DATASET", type=PATH)
+config_option = click.option("--config", metavar="FILE.toml", type=PATH, help="Values that override the plan.")
+seed_option = click.option(
+    "--seed", metavar="N", type=click.IntRange(0, 2**32 - 1), default=0, help="One seed gives one model. Default: 0."
+)
+radius_option = click.option(
+    "--radius",
+    metavar="R",
+    type=float,
+    help="How close counts as right: in mm, or in pixels without spacing_mm. Default: the model's own.",
+)
+
+
+def _share(context: click.Context, parameter: click.Parameter, value: float) -> float:
+    if not 0 <= value <= 1:  # click's own range lets NaN through
+        raise click.BadParameter(f"{value} is not between 0 and 1")
+    return value
+
+
+conservative_option = click.option(
+    "--conservative",
+    metavar="C",
+    default=0.0,
+    callback=_share,
+    help="From 0, as learned, to 1: call doubtful landmarks absent rather than place them. Default: 0.",
+)
+
+
+def read_settings(config: Path | None) -> dict[str, Any]:
+    if config is None:
+        return {}
+    import tomllib
+
+    from ..data.files import read_text
+
+    try:
+        return tomllib.loads(read_text(config))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{config}: not valid TOML: {error}") from error
+
+
+def read_split(folder: Path, split: str | None, default: str) -> "Dataset":
+    """`default` is taken where the data set has splits and the user named none."""
+    from ..data.dataset import has_splits, read_dataset
+
+    return read_dataset(folder, default if split is None and has_splits(folder) else split)
+
+
+def warn_of_left_out(dataset: "Dataset") -> None:
+    for name, reason in dataset.left_out.items():
+        warn(f"{name}: left out, because {reason}")

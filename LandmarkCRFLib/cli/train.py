@@ -1,0 +1,81 @@
+"""`landmarkcrf train`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from textwrap import indent
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import InputError
+from . import options
+from .check import summary
+from .console import counted, one_line, progress_display, warn
+
+if TYPE_CHECKING:
+    from ..data.dataset import Dataset
+    from ..localization.model import Model
+    from ..localization.plan import Plan
+
+LOCALIZERS = ("trees",)
+
+
+@click.command()
+@options.dataset_argument
+@click.option("-o", "--output", metavar="MODEL", type=options.PATH, required=True, help="The model's file.")
+@click.option(
+    "--split", metavar="S", help="A value of the split column, or 'all'. Default: train, if there are splits."
+)
+@click.option("--first", metavar="N", type=click.IntRange(min=1), help="Only the first N cases.")
+@click.option("--localizer", type=click.Choice(LOCALIZERS), help="What recognizes the landmarks. Default: trees.")
+@options.config_option
+@options.seed_option
+def train(
+    folder: Path,
+    output: Path,
+    split: str | None,
+    first: int | None,
+    localizer: str | None,
+    config: Path | None,
+    seed: int,
+) -> None:
+    """Learn a model from annotated images."""
+    from ..localization import training
+    from .destinations import require_model_destination
+
+    require_model_destination(output)
+    settings = options.read_settings(config) | ({"localizer": localizer} if localizer else {})
+    dataset = options.read_split(folder, split, default="train")
+    dataset = dataset.first(first or len(dataset))
+    plan = plan_after_check(dataset, settings, config)
+    click.echo(f"{one_line(summary(dataset))}\nPlan, with lengths in {dataset.unit}:\n{indent(plan.describe(), '  ')}")
+
+    with progress_display() as progress:
+        model = training.train(dataset, settings=settings, seed=seed, progress=progress)
+    model.save(output)
+    click.echo(f"{expectation(model)}\n{one_line(f'Wrote {output}')}")
+
+
+def expectation(model: "Model") -> str:
+    expected, scale, unit = model.expected, model.mm_per_unit or 1, "mm" if model.mm_per_unit else "px"
+    error = "" if expected.mean_error is None else f", mean error {expected.mean_error * scale:.3g} {unit}"
+    return (
+        f"Expected on new images: {expected.success:.1f} % of landmarks right within "
+        f"{model.plan.radius * scale:.3g} {unit}{error} (out of fold, {counted(expected.cases, 'case')})"
+    )
+
+
+def plan_after_check(dataset: "Dataset", settings: Mapping[str, Any], config: Path | None) -> "Plan":
+    """Show the data check's warnings, and refuse wrong data or settings."""
+    from ..data.check import refuse_if_wrong
+    from ..localization.planning import Survey, make_plan
+
+    for finding in refuse_if_wrong(dataset):
+        warn(str(finding))
+    survey = Survey.of(dataset)
+    try:
+        return make_plan(dataset, settings, survey)
+    except InputError as error:
+        if config is None:
+            raise
+        raise InputError(f"{config}: {error}") from error

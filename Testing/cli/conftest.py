@@ -1,0 +1,58 @@
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import LandmarkCRFLib as lcrf
+from LandmarkCRFLib.cli.main import main
+from LandmarkCRFLib.data.phantoms import write_phantom_dataset
+
+
+@pytest.fixture(scope="session")
+def phantom_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("commands")
+    write_phantom_dataset(folder / "cases", 10, landmarks=4)
+    write_phantom_dataset(folder / "new", 3, seed=1, landmarks=4)
+    (folder / "quick.toml").write_text("effort = 0.1\n")
+    lcrf.train(lcrf.read_dataset(folder / "cases"), settings={"effort": 0.1}).save(folder / "model.lcrf")
+    return folder
+
+
+@pytest.fixture
+def run(phantom_files, tmp_path, monkeypatch, capfd):
+    """Runs a command in a folder that holds the data sets `cases` and `new`, `model.lcrf` and `quick.toml`."""
+    shutil.copytree(phantom_files, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *more):
+        status = main([*command.split(), *more])
+        out, err = capfd.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def refused(run, tmp_path):
+    """Runs a command that must fail with one line, before any progress and without changing a file."""
+
+    def files():
+        return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+
+    def refused(command, *more, status=1):
+        before = files()
+        answer = run(command, *more)
+        (line,) = answer.err.splitlines()
+        assert (answer.status, line[:7]) == (status, "Error: ")
+        assert files() == before
+        return line
+
+    return refused
+
+
+@pytest.fixture
+def split_table(run):
+    """Makes `cases` a data set with splits: seven cases for training and three for testing."""
+    rows = [f"phantom{n:03},phantom{n:03}.nrrd,{'train' if n <= 7 else 'test'},{n % 2}\n" for n in range(1, 11)]
+    Path("cases/cases.csv").write_text("case,image,split,fold\n" + "".join(rows))

@@ -1,0 +1,58 @@
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+import LandmarkCRFLib as lcrf
+
+
+def metrics():
+    return json.loads(Path("out/metrics.json").read_text())
+
+
+def test_evaluate_takes_the_test_split_and_the_models_radius(run, split_table):
+    model = lcrf.load_model("model.lcrf")
+    report = lcrf.evaluate(model, lcrf.read_dataset("cases", "test"))
+    assert run("evaluate model.lcrf cases -o out").out == report.describe() + "\n"
+    assert metrics()["overall"] == asdict(report.overall)
+    assert (metrics()["overall"]["cases"], metrics()["radius_range"]) == (3, [model.plan.radius] * 2)
+
+    run("evaluate model.lcrf cases --split all --radius 1e-9 -o out")
+    assert (metrics()["overall"]["cases"], metrics()["overall"]["localized"]) == (10, 0)
+
+
+@pytest.mark.parametrize("radius", ["0", "-1", "nan", "inf"])
+def test_an_impossible_radius_is_refused(refused, radius):
+    assert "radius must be a positive number" in refused("evaluate model.lcrf new --radius", radius)
+
+
+def test_a_data_set_of_other_landmarks_is_refused(refused):
+    for file in Path("new").glob("*.json"):
+        file.write_text(file.read_text().replace('"L', '"other L').replace('"other LPS"', '"LPS"'))
+    assert "has none of the model's landmarks" in refused("evaluate model.lcrf new")
+
+
+def test_an_unreadable_case_gives_no_figures(refused):
+    image = Path("new/phantom001.nrrd")
+    image.write_bytes(image.read_bytes()[:2000])
+    assert "phantom001.nrrd" in refused("evaluate model.lcrf new -o out")
+
+
+@pytest.mark.parametrize("command", ["evaluate model.lcrf new", "crossval cases"])
+def test_a_users_own_table_is_found_before_the_work(refused, command):
+    Path("out").mkdir()
+    Path("out/metrics.csv").write_text("mine")
+    assert "metrics.csv" in refused(command, "-o", "out")
+
+
+def test_crossval_writes_every_case_of_every_split(run, split_table):
+    answer = run("crossval cases --folds 3 --config quick.toml --radius 6 --seed 2 -o out")
+    assert answer.status == 0 and "2 folds instead of 3" in answer.out
+    assert (metrics()["overall"]["cases"], metrics()["radius_range"]) == (10, [6, 6])
+    assert len(Path("out/landmarks.csv").read_text().splitlines()) == 1 + 10 * 4
+
+
+def test_fully_conservative_returns_nothing(run):
+    run("evaluate model.lcrf new --conservative 1 -o out")
+    assert (metrics()["overall"]["present_returned"], metrics()["overall"]["mean_error"]) == (0, None)
