@@ -1,0 +1,1 @@
+"""The torch plumbing that all networks share. Only `availability` may be imported where torch is lacking."""

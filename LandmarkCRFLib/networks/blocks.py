@@ -1,0 +1,91 @@
+"""Layers for two or three dimensions.
+
+They normalize by batch: on a CPU that is up to three times faster than by group or instance, and a trained network's
+answer at one place does not depend on how much of the image it is shown. Train on at least two images a step.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import nn
+
+Size = int | tuple[int, ...]  # for all axes, or for each
+
+CONVOLUTION: dict[int, Any] = {2: nn.Conv2d, 3: nn.Conv3d}
+_TRANSPOSED: dict[int, Any] = {2: nn.ConvTranspose2d, 3: nn.ConvTranspose3d}
+_NORM: dict[int, Any] = {2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Layers made inside start from the same weights each time, and the caller's random state is left alone."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed % 2**63)
+        yield
+
+
+def convolution(
+    dimension: int, inputs: int, outputs: int, kernel: Size = 3, stride: Size = 1, dilation: Size = 1
+) -> nn.Sequential:
+    """With normalization and ReLU. For an odd kernel, output `i` is centred on input `stride * i`."""
+    kernels, dilations = ((size,) * dimension if isinstance(size, int) else size for size in (kernel, dilation))
+    padding = tuple(size // 2 * gap for size, gap in zip(kernels, dilations, strict=True))
+    return nn.Sequential(
+        CONVOLUTION[dimension](inputs, outputs, kernels, stride, padding, dilations, bias=False),
+        _NORM[dimension](outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+class Residual(nn.Module):
+    """Adds the result of `depth` convolutions to its input."""
+
+    def __init__(self, dimension: int, width: int, depth: int = 1, kernel: Size = 3, dilation: Size = 1) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*(convolution(dimension, width, width, kernel, 1, dilation) for _ in range(depth)))
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        return features + self.layers(features)
+
+
+class EncoderDecoder(nn.Module):
+    """The body of a U-Net or V-Net: images of any size to `widths[0]` features, on a grid that is `strides[0]` coarser.
+
+    Each level has a width, a stride from the level before, and a depth: the convolutions in its residual blocks.
+    """
+
+    def __init__(
+        self, dimension: int, channels: int, widths: Sequence[int], strides: Sequence[Size], depths: Sequence[int]
+    ) -> None:
+        super().__init__()
+
+        def block(width: int, depth: int) -> nn.Module:
+            return Residual(dimension, width, depth) if depth else nn.Identity()
+
+        self.down = nn.ModuleList(
+            nn.Sequential(convolution(dimension, inputs, width, stride=stride), block(width, depth))
+            for (inputs, width), stride, depth in zip(pairwise([channels, *widths]), strides, depths, strict=True)
+        )
+        self.up = nn.ModuleList(
+            _TRANSPOSED[dimension](coarse, fine, stride, stride, bias=False)
+            for (fine, coarse), stride in zip(pairwise(widths), strides[1:], strict=True)
+        )
+        self.merge = nn.ModuleList(Residual(dimension, width) for width in widths[:-1])
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.decode(self.encode(images))
+
+    def encode(self, images: torch.Tensor) -> list[torch.Tensor]:
+        levels = [images]
+        for down in self.down:
+            levels.append(down(levels[-1]))
+        return levels[1:]
+
+    def decode(self, levels: Sequence[torch.Tensor]) -> torch.Tensor:
+        features = levels[-1]
+        for skip, up, merge in reversed(list(zip(levels, self.up, self.merge, strict=False))):
+            features = merge(skip + up(features)[(..., *map(slice, skip.shape[2:]))])
+        return features
