@@ -20,7 +20,7 @@ MOST_CASES_ON_A_SHEET = 400
 FEW_CASES = 12  # these get large pictures with names
 
 
-@click.command()
+@click.command(short_help="Find faults in a data set, and draw a contact sheet.")
 @options.dataset_argument
 @click.option(
     "-o",

@@ -54,7 +54,7 @@ def save_graph(path: Path, model: Model) -> None:
         figure.suptitle("The learned graph over the mean shape. Lines with more weight are wider and brighter.")
         for axes, plane in zip(figure.subplots(1, len(planes), squeeze=False)[0], planes, strict=True):
             points = shape[:, plane]
-            lines = [points[list(pair)] for pair in pairs]
+            lines = [_arc(points[first], points[second]) for first, second in pairs]
             colours = colormaps["plasma"](0.15 + 0.85 * shares)
             axes.add_collection(LineCollection(lines, linewidths=0.4 + 3 * shares, colors=colours, alpha=0.8))
             axes.scatter(points[:, 0], points[:, 1], s=24, c="white", zorder=3)
@@ -65,3 +65,9 @@ def save_graph(path: Path, model: Model) -> None:
             if plane[1] != 2:  # rows run downwards, and only z, towards the head, runs up
                 axes.invert_yaxis()
         figure.subplots_adjust(0.03, 0.02, 0.9, 0.95)
+
+
+def _arc(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Bowed, since straight lines along a chain of landmarks would hide each other."""
+    along = np.linspace(0, 1, 17)[:, None]
+    return start + along * (end - start) + 0.5 * along * (1 - along) * (end - start)[::-1] * (1, -1)
