@@ -11,13 +11,14 @@ LIBRARY = Path(__file__).parents[1] / "LandmarkCRFLib"
 SOURCES = sorted(path.relative_to(LIBRARY) for path in LIBRARY.rglob("*.py"))
 
 FOR_ALL = {path.stem for path in LIBRARY.glob("*.py")}
-CORE = {"data", "crf", "appearance", "localization", "segmentation", "evaluation"}
+CORE = {"data", "crf", "networks", "appearance", "localization", "segmentation", "evaluation"}
 MAY_IMPORT = {
     "data": set(),
     "crf": set(),
-    "appearance": {"data"},
-    "localization": {"data", "crf", "appearance"},
-    "segmentation": {"data", "crf", "appearance", "localization"},
+    "networks": {"data"},
+    "appearance": {"data", "networks"},
+    "localization": {"data", "crf", "networks", "appearance"},
+    "segmentation": {"data", "crf", "networks", "appearance", "localization"},
     "evaluation": CORE,
     "cli": CORE,
     "scene": CORE,
