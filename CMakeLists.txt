@@ -88,6 +88,8 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/data/landmarks.py
     LandmarkCRFLib/data/limits.py
     LandmarkCRFLib/data/markups.py
+    LandmarkCRFLib/data/mask_files.py
+    LandmarkCRFLib/data/masks.py
     LandmarkCRFLib/data/naming.py
     LandmarkCRFLib/data/nifti.py
     LandmarkCRFLib/data/outputs.py
@@ -123,6 +125,14 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/localization/result.py
     LandmarkCRFLib/localization/stages.py
     LandmarkCRFLib/localization/training.py
+    LandmarkCRFLib/networks/__init__.py
+    LandmarkCRFLib/networks/availability.py
+    LandmarkCRFLib/networks/blocks.py
+    LandmarkCRFLib/networks/checkpoint.py
+    LandmarkCRFLib/networks/device.py
+    LandmarkCRFLib/networks/fitting.py
+    LandmarkCRFLib/networks/optimizer.py
+    LandmarkCRFLib/networks/weights.py
     LandmarkCRFLib/parallel.py
     LandmarkCRFLib/progress.py
     LandmarkCRFLib/scene/__init__.py

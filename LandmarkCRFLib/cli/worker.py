@@ -45,7 +45,7 @@ def receive(connection: Connection, requests: "queue.SimpleQueue[bytes]") -> Non
 def answer(request: bytes, send: Callable[[str, Any], None]) -> None:
     try:
         name, arguments = pickle.loads(request)
-        send("done", find_task(name)(progress=lambda *report: send("progress", report), **arguments))
+        send("done", find_task(name)(progress=lambda stage, done: send("progress", (stage, float(done))), **arguments))
     except InputError as error:
         send("refused", str(error))
     except Exception:

@@ -34,6 +34,7 @@ def createPoints(volumes: Sequence[Node], names: Sequence[str]) -> Node:
     display.SetColor(DOUBTFUL_COLOUR)
     display.SetSliceProjection(True)  # a spine is never all in one slice
     display.SetGlyphScale(2.0)
+    display.SetTextScale(2.4)
     with slicer.util.NodeModify(points):
         for name in names:
             points.UnsetNthControlPointPosition(points.AddControlPoint([0, 0, 0], name))

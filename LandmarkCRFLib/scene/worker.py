@@ -46,6 +46,8 @@ class Worker:
         """Cancel every job and end the process."""
         while self.jobs:
             self.jobs[-1].cancel()
+        if self._timer:
+            self._timer.stop()
         self._stopProcess()
 
     def installSteps(self) -> Steps[None]:

@@ -39,6 +39,7 @@ assert any("Compiling" in text for text in shown) and any("Unpacking" in text fo
 compiled = set(packages.current().rglob("*.nbc"))
 user.wait()
 assert dialogs.errors == [] and "Found" in user.rows.values(), (dialogs.errors, user.rows)
+assert slicer.util.arrayFromVolume(logic.heatmap(user.points, "L5-S1")).max() > 0.1  # from a newer SimpleITK
 assert compiled and compiled == set(packages.current().rglob("*.nbc")), "the install left something to compile"
 maps = Path(f"/proc/{logic.worker.process.pid}/maps")
 if maps.exists():

@@ -132,15 +132,13 @@ def test_place_pins_an_absent_landmark_unless_it_is_called_off(localized, expect
 
 
 def test_doubtful_points_come_first_and_are_coloured(localized, expected):
-    localized.press("alternativeButton")
-    other = expected.alternatives()[0]
-    shows(localized, other)
-    doubtful = sorted((name for name, value in other.confidence.items() if value < 0.8), key=other.confidence.get)
-    assert doubtful and list(localized.rows)[: len(doubtful)] == doubtful
-    assert [name for name, status in localized.rows.items() if "doubtful" in status] == doubtful
-    localized.press("undoButton")
-
-    for result in (expected, *expected.alternatives()):
+    solutions = [expected, *expected.alternatives()]
+    assert any(value < 0.8 for result in solutions for value in result.confidence.values())
+    for result in solutions:
+        shows(localized, result)
+        doubtful = sorted((name for name, value in result.confidence.items() if value < 0.8), key=result.confidence.get)
+        assert list(localized.rows)[: len(doubtful)] == doubtful
+        assert [name for name, status in localized.rows.items() if "doubtful" in status] == doubtful
         localized.view.logic.FitSliceToAll()
         picture = localized.view.picture()
         for name, position in result.positions.items():
@@ -150,7 +148,7 @@ def test_doubtful_points_come_first_and_are_coloured(localized, expected):
                 assert np.abs(picture[y - 3 : y + 4, x - 3 : x + 4] / 255 - colour).max(axis=2).min() < 0.05, name
         localized.press("alternativeButton")
     shows(localized, expected)
-    assert localized["alternativeLabel"].text() == f"Solution 1 of {1 + len(expected.alternatives())}"
+    assert localized["alternativeLabel"].text() == f"Solution 1 of {len(solutions)}"
 
 
 def test_everything_is_saved_with_the_scene(localized, expected, slice_model, tmp_path):

@@ -36,6 +36,7 @@ class Activity:
         return any(not quiet for _job, _title, quiet in self._running)
 
     def say(self, text: str) -> None:
+        self._showsFailure = False
         self._ui.statusLabel.text = text
         self._ui.statusLabel.visible = bool(text)
 
@@ -45,6 +46,7 @@ class Activity:
             logging.error("LandmarkCRF failed", exc_info=error)
         text = str(error) if expected else repr(error)
         self.say(text)
+        self._showsFailure = quiet  # only the status tells of it, and only until the next success
         if not quiet:
             slicer.util.errorDisplay(text, textFormat=qt.Qt.PlainText)
 
@@ -96,9 +98,12 @@ class Activity:
             self._showProgress()
         self._onChange()
         job, _title, quiet = entry
-        if job.error is None and then:
-            then(job.wait())
-        elif job.error and not isinstance(job.error, Cancelled):
+        if job.error is None:
+            if self._showsFailure:
+                self.say("")
+            if then:
+                then(job.wait())
+        elif not isinstance(job.error, Cancelled):
             self.fail(job.error, quiet)
 
     def _shown(self) -> tuple[Job, str, bool]:

@@ -57,6 +57,7 @@ class Watcher:
         views.startPlacing(points, row, goOn=status == UNDEFINED)
 
     def cleanup(self) -> None:
+        self._timer.stop()
         self._observers.removeObservers()
         self._lists, self._dragged = [], None
 

@@ -1,5 +1,7 @@
 """Slicer's own scene, module logics and slice views, from slicer-core. Needs no Qt."""
 
+# mypy: allow-untyped-defs
+
 import tempfile
 import types
 

@@ -1,5 +1,7 @@
 """Getting files into the scene and points out of it, with Slicer's own readers."""
 
+# mypy: allow-untyped-defs
+
 import os
 import tempfile
 from pathlib import Path
