@@ -15,7 +15,6 @@ from torch import nn
 Size = int | tuple[int, ...]  # for all axes, or for each
 
 CONVOLUTION: dict[int, Any] = {2: nn.Conv2d, 3: nn.Conv3d}
-_TRANSPOSED: dict[int, Any] = {2: nn.ConvTranspose2d, 3: nn.ConvTranspose3d}
 _NORM: dict[int, Any] = {2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
 
 
@@ -38,6 +37,12 @@ def convolution(
         _NORM[dimension](outputs),
         nn.ReLU(inplace=True),
     )
+
+
+def enlarged(coarse: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    """Undoes a stride by repeating values. Unlike a transposed convolution, this keeps the quick memory layout in 3D."""
+    with torch.autocast(coarse.device.type, enabled=False):
+        return nn.functional.interpolate(coarse, like.shape[2:])
 
 
 class Residual(nn.Module):
@@ -70,8 +75,7 @@ class EncoderDecoder(nn.Module):
             for (inputs, width), stride, depth in zip(pairwise([channels, *widths]), strides, depths, strict=True)
         )
         self.up = nn.ModuleList(
-            _TRANSPOSED[dimension](coarse, fine, stride, stride, bias=False)
-            for (fine, coarse), stride in zip(pairwise(widths), strides[1:], strict=True)
+            CONVOLUTION[dimension](coarse, fine, 1, bias=False) for fine, coarse in pairwise(widths)
         )
         self.merge = nn.ModuleList(Residual(dimension, width) for width in widths[:-1])
 
@@ -87,5 +91,5 @@ class EncoderDecoder(nn.Module):
     def decode(self, levels: Sequence[torch.Tensor]) -> torch.Tensor:
         features = levels[-1]
         for skip, up, merge in reversed(list(zip(levels, self.up, self.merge, strict=False))):
-            features = merge(skip + up(features)[(..., *map(slice, skip.shape[2:]))])
+            features = merge(skip + enlarged(up(features), skip))
         return features

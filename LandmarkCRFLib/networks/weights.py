@@ -24,7 +24,7 @@ def read_tensors(archive: Archive, group: str, like: Mapping[str, torch.Tensor])
         kind, dtype = ("f", np.float32) if model.is_floating_point() else ("i", np.int64)
         with np.errstate(over="ignore"):
             array = archive.array(f"{group}/{name}", kind, *model.shape).astype(dtype)
-        negative = name.endswith("running_var") and (array < 0).any()
+        negative = name.endswith("running_var") and np.signbit(array).any()
         if array.shape != model.shape or negative or not np.isfinite(array).all():
             raise ValueError(f"{group}/{name} has the wrong shape or values")
         tensors[name] = torch.from_numpy(array)
