@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import expm
 
 from .protocol import Example
 from .view import View, whole_view
@@ -20,12 +19,14 @@ class Augmentation:
         """A rotation, scaling and slight shear. A slab of that `extent` tilts no further than keeps it in view."""
         limits = np.ones((dimension, dimension))
         if extent is not None and self.rotation > 0:
-            limits = np.minimum(
-                1, 0.5 * np.minimum.outer(extent, extent) / np.maximum.outer(extent, extent) / self.rotation
-            )
+            aspects = np.minimum.outer(extent, extent) / np.maximum.outer(extent, extent)
+            limits = np.minimum(1, 0.5 * aspects / self.rotation)
         turn = np.triu(random.uniform(-1, 1, limits.shape), 1) * self.rotation
         strain = random.uniform(-0.4, 0.4, limits.shape) * self.scale
-        return expm((turn - turn.T + strain) * limits) * np.exp(random.uniform(-1, 1) * self.scale)
+        # The matrix exponential by Cayley's formula; scipy's wakes BLAS threads, which then compete with ours.
+        eighth, identity = (turn - turn.T + strain) * limits / 8, np.eye(dimension)
+        change = np.linalg.matrix_power(np.linalg.solve(identity - eighth, identity + eighth), 4)
+        return change * np.exp(random.uniform(-1, 1) * self.scale)
 
     def tone(self, random: np.random.Generator) -> tuple[float, float, float]:
         bend, gain, offset = random.uniform(-1, 1, 3) * self.contrast

@@ -12,13 +12,13 @@ from .trees import Trees, add_responses, concatenate
 @dataclass(frozen=True)
 class Growth:
     depth: int
-    rate: float
-    logistic: bool  # the sum is the logit of the target; otherwise the target itself
     reach: tuple[int, ...]
-    pool: int = 512  # features drawn for a round
-    mask: int = 192  # of those, the ones that a tree may use
-    draws: int = 1500  # samples that choose a tree's splits; all samples set its leaves
-    damping: float = 1.0
+    logistic: bool  # the sum is the logit of the target; otherwise the target itself
+    rate: float
+    pool: int  # features drawn for a round
+    mask: int  # of those, the ones that a tree may use
+    draws: int  # samples that choose a tree's splits; all samples set its leaves
+    damping: float  # added to a node's curvature, so that small nodes count for less
 
 
 class Booster:
@@ -45,7 +45,7 @@ class Booster:
         features = _features(canvas.buffer, places, probes @ canvas.strides)
         columns, thresholds, leaves = _grow(
             features, targets, sums, growth.logistic, count, growth.depth, growth.mask, growth.draws,
-            growth.rate, growth.damping, self.random.integers(2**31),
+            growth.rate, growth.damping, int(self.random.integers(2**31)),
         )  # fmt: skip
         self.rounds.append(Trees(probes[columns], thresholds, leaves))
 
@@ -72,7 +72,7 @@ def _features(buffer: np.ndarray, places: np.ndarray, offsets: np.ndarray) -> np
         place = places[row]
         for column in range(len(offsets)):
             one, other = buffer[np.uint64(place + offsets[column, 0])], buffer[np.uint64(place + offsets[column, 1])]
-            features[row, column] = min(max(np.int32(one) - np.int32(other), -127), 127)
+            features[row, column] = min(max(np.int32(one) - np.int32(other), -127), 127)  # type: ignore
     return features
 
 
@@ -85,7 +85,7 @@ def _best_split(
     one, other = rows[np.random.randint(len(rows))], rows[np.random.randint(len(rows))]
     cuts = np.empty(mask, np.int8)
     for k in range(mask):
-        cuts[k] = min((np.int32(features[one, first + k]) + np.int32(features[other, first + k])) >> 1, 126)
+        cuts[k] = min((np.int32(features[one, first + k]) + np.int32(features[other, first + k])) >> 1, 126)  # type: ignore
     above, totals = np.zeros((terms, mask), np.float32), np.zeros(terms, np.float32)
     for row in rows:
         for term in range(terms):
@@ -109,7 +109,7 @@ def _best_split(
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _draw_samples(slopes: np.ndarray, draws: int, weighted: np.ndarray) -> np.ndarray:
-    """About `draws` rows, each with a chance that grows with its gradient, reweighted into `weighted` to be unbiased."""
+    """About `draws` rows, likelier the larger their gradient, reweighted into `weighted` to be unbiased."""
     count, terms = slopes.shape
     sizes, total = np.empty(count, np.float32), 0.0
     for row in range(count):

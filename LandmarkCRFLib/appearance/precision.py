@@ -18,10 +18,7 @@ from .trees import Trees, mean_response, read_trees, stack
 from .view import View
 from .working_image import WorkingImage
 
-import os
-
-X = lambda k, d: type(d)(os.environ.get(k, d))
-_ROUND = X("PROUND", 20)
+_ROUND = 20
 
 
 @dataclass(frozen=True)
@@ -122,12 +119,10 @@ def train_precision(
 
 
 def _fit_gains(stage: PrecisionStage, examples: Sequence[Example], random: np.random.Generator) -> np.ndarray:
-    """Finer is better for a corner and worse for the centre of a large body, so held-out cases decide for each landmark."""
+    """Finer is better for a corner and worse for a large body's centre, so held-out cases decide for each landmark."""
     plan, count = stage.plan, len(stage.gains)
-    tried = [
-        examples[k]
-        for k in np.resize(random.permutation(len(examples)), int(np.clip(3000 // count, 24, plan.patches // 4 + 24)))
-    ]
+    trials = int(np.clip(3000 // count, 24, plan.patches // 4 + 24))
+    tried = [examples[k] for k in np.resize(random.permutation(len(examples)), trials).tolist()]
     truths = np.array([example.points for example in tried])
     points = truths + random.normal(0, plan.spacings[0] * plan.window / 4, truths.shape)
     gains, options = np.ones_like(stage.gains), np.linspace(0, 1, 11)
@@ -173,23 +168,15 @@ def _grow_folds(
         view = View(shape, example.points[landmark] - steps @ (half + truths[slot]), steps)
         canvas.draw(slot, example.image, level + 1, replace(view, tone=augmentation.tone(random)))
     folds = np.array([example.fold for example in chosen])
-    growth = Growth(
-        plan.depth,
-        X("PRATE", 0.15),
-        False,
-        (plan.reach,) * dimension,
-        X("PPOOL", 384),
-        X("PMASK", 128),
-        X("PDRAWS", 1000),
-        X("PDAMP", 10.0),
-    )
+    reach = (plan.reach,) * dimension
+    growth = Growth(plan.depth, reach, logistic=False, rate=0.12, pool=384, mask=128, draws=1000, damping=10.0)
     ensembles = []
     for fold in range(plan.folds):
         usable = np.flatnonzero((folds != fold) | (folds == fold).all())
         booster = Booster(canvas, growth, random)
         for done in range(0, plan.trees, _ROUND):
             slots = random.choice(usable, plan.samples)
-            steps = np.rint(random.normal(0, X("PSPREAD", 0.38) * plan.window, (plan.samples, dimension)))
+            steps = np.rint(random.normal(0, 0.38 * plan.window, (plan.samples, dimension)))
             steps = np.clip(steps, -plan.window, plan.window).astype(int)
             places = canvas.start(slots) + canvas.flat(half + steps)
             booster.add_round(places, truths[slots] - steps, min(_ROUND, plan.trees - done))

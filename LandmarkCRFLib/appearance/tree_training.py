@@ -15,10 +15,7 @@ from .tree_detector import LATTICE_STEP, DetectorPlan, TreeDetector, detection_c
 from .trees import Trees, stack
 from .view import View, whole_view
 
-import os
-
-X = lambda k, d: type(d)(os.environ.get(k, d))
-_TARGET_SIGMA = X("SIGMA", 1.2)  # grid steps
+_TARGET_SIGMA = 1.2  # grid steps
 _CANVAS_BYTES = 1_000_000_000
 _FIRST_ROUNDS = (4, 6, 10)  # short, so that hard negatives soon replace random ones; they end where the cascade cuts
 _ROUND = 20
@@ -32,7 +29,7 @@ class _Views:
     ) -> None:
         random = np.random.default_rng([seed, 0])
         count = max(plan.views, len(examples))
-        self.examples = [examples[k] for k in np.resize(random.permutation(len(examples)), count)]
+        self.examples = [examples[k] for k in np.resize(random.permutation(len(examples)), count).tolist()]
         self.plain = np.arange(count) < len(examples)
         self.views: list[View] = [
             whole_view(example.image, plan.spacing) if plain else augmentation.view(example, plan.spacing, random)
@@ -97,9 +94,7 @@ def _grow_ensemble(views: _Views, plan: DetectorPlan, landmark: int, fold: int, 
     if not (usable & placed).any():  # too rare to hold any case back
         usable = views.known[:, landmark] | ~views.known[:, landmark].any()
     slots, showing = np.flatnonzero(usable), np.flatnonzero(usable & placed)
-    growth = Growth(
-        plan.depth, X("RATE", 0.17), True, plan.reach, X("POOL", 512), X("MASK", 192), X("DRAWS", 1500), X("DAMP", 1.0)
-    )
+    growth = Growth(plan.depth, plan.reach, logistic=True, rate=0.17, pool=768, mask=256, draws=1200, damping=1.0)
     booster = Booster(canvas, growth, random)
     hard = np.empty(0, int)
     for size in _round_sizes(plan.trees):
@@ -118,8 +113,8 @@ def _grow_ensemble(views: _Views, plan: DetectorPlan, landmark: int, fold: int, 
         if booster.rounds:
             trees = booster.trees
             mined = [
-                promising_places(canvas.buffer, canvas.strides, trees, views.lattices[slot], X("MINE", 24))
-                for slot in random.permutation(slots)[: max(8, plan.samples // X("MINEV", 80))]
+                promising_places(canvas.buffer, canvas.strides, trees, views.lattices[slot], 16)
+                for slot in random.permutation(slots)[: max(8, plan.samples // 50)]
             ]
             hard = np.concatenate([*mined, random.permutation(hard)[: plan.samples // 4]])
             places.append(hard)

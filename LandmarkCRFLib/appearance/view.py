@@ -37,7 +37,7 @@ class View:
         bounds[:, -dimension:] = (crop * source.size - 0.5)[:, ::-1]
         shape = (1, *self.shape)[-3:]
         values, inside = np.empty((len(source.pixels), *shape), np.float32), np.empty(shape, np.uint8)
-        _interpolate(source.pixels, affine, bounds, *map(np.float32, self.tone), values, inside)
+        _interpolate(source.pixels, affine, bounds, np.array(self.tone, np.float32), values, inside)
         return values, inside
 
 
@@ -67,15 +67,14 @@ def _interpolate(
     pixels: np.ndarray,
     affine: np.ndarray,
     bounds: np.ndarray,
-    bend: float,
-    gain: float,
-    offset: float,
+    tone: np.ndarray,
     values: np.ndarray,
     inside: np.ndarray,
 ) -> None:
     """Linear interpolation; beyond `bounds` the edge repeats, so that filters see no false contour there."""
     channels, depth, height, width = pixels.shape
-    z_low, y_low, x_low, z_high, y_high, x_high = bounds.ravel()[:6]
+    z_low, y_low, x_low, z_high, y_high, x_high = bounds.ravel()
+    bend, gain, offset = tone
     z_step, y_step, x_step = affine[0, 2], affine[1, 2], affine[2, 2]
     for i in range(inside.shape[0]):
         for j in range(inside.shape[1]):

@@ -83,12 +83,9 @@ def _nearest_axes(edges: np.ndarray) -> np.ndarray:
 
 
 def _window(volume: np.ndarray) -> tuple[float, float]:
-    """The intensities that become black and white, unmoved by metal and by padding such as -3020 HU."""
+    """The intensities that become black and white. Percentiles, so that metal does not move them."""
     step = max(1, int((volume.size / 30_000) ** (1 / max(1, sum(n > 1 for n in volume.shape)))))
     values = np.sort(volume[::step, ::step, ::step].astype(np.float32), axis=None)
-    above = values[np.searchsorted(values, values[0], "right") :]
-    if len(above) and 0 < above[-1] - above[0] < 3 * (above[0] - values[0]):
-        values = above
     low, high = float(values[len(values) // 200]), float(values[-1 - len(values) // 200])
     return (low, high) if high > low else (float(values[0]), float(values[-1]))
 

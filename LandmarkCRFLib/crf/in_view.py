@@ -40,7 +40,7 @@ def fit_in_view(points: np.ndarray, floor: float) -> np.ndarray:
 
 
 def fill_in_view(tables: np.ndarray, parameters: np.ndarray, members: np.ndarray, box: Box) -> None:
-    """Write the cells of `tables` (pair, label, label) where just one of `members` (pair, 2, hypothesis, axis) is missing."""
+    """Write the cells of `tables` where just one of `members` (pair, 2, hypothesis, axis) is missing."""
     dimension, normals = members.shape[-1], box.normals()
     covariances = parameters[dimension:].T.reshape(-1, dimension, dimension)
     spreads = np.sqrt(((normals @ covariances) * normals).sum(-1))

@@ -11,12 +11,7 @@ from .in_view import IN_VIEW
 from .refinement import Refinement, refine
 from .solver import QUICK_NODE_LIMIT, solve
 
-import os
-
-X = lambda k, d: type(d)(os.environ.get(k, d))
 Pins = Mapping[int, np.ndarray | None]
-
-_PIN_EMPHASIS = X("EMPH", 3.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,16 +72,11 @@ class Decider:
         return replace(decision, points=points)
 
     def _field(self, conservative: float) -> Field:
-        return self.field.reweighted(
-            self.field.weights * self._leniency(conservative), self.field.missing * (1 - conservative)
-        )
-
-    def _leniency(self, conservative: float) -> np.ndarray:
-        """The in-view potential is a price for being missing too, so it falls with the missing energies."""
-        factors = np.ones(len(self.field.weights))
+        weights = self.field.weights.copy()
         for terms, span in self.field.spans():
-            factors[span] = 1 - conservative if terms.kind == IN_VIEW else 1
-        return factors
+            if terms.kind == IN_VIEW:  # a price for being missing too
+                weights[span] *= 1 - conservative
+        return self.field.reweighted(weights, self.field.missing * (1 - conservative))
 
 
 def challengers(decision: Decision, tolls: np.ndarray, cumulative: bool = False) -> Iterator[Decision]:
@@ -108,7 +98,7 @@ def challengers(decision: Decision, tolls: np.ndarray, cumulative: bool = False)
 
 
 def _with_pins(evidence: Evidence, pins: Pins) -> tuple[Evidence, np.ndarray, np.ndarray]:
-    """A pin is its landmark's only label (thesis 4.5.1). Also returns who is pinned, and the unary energies that say so."""
+    """A pin is its landmark's only label (thesis 4.5.1). Also returns who is pinned, and unaries that enforce it."""
     positions, logits = evidence.positions.copy(), evidence.logits.copy()
     pinned, ruled_out = np.zeros(len(logits), bool), np.zeros((len(logits), logits.shape[1] + 1))
     for landmark, point in pins.items():
@@ -119,7 +109,7 @@ def _with_pins(evidence: Evidence, pins: Pins) -> tuple[Evidence, np.ndarray, np
 
 
 def _emphasized(graph: FactorGraph, pinned: np.ndarray) -> FactorGraph:
-    """Weights were learned between doubtful hypotheses, and a pin is certain: it gets more say in its neighbours' choice.
+    """Weights were learned between mere hypotheses. A pin is certain, so it counts twice in its neighbours' choice.
 
     It gets no more power to make them missing, or an odd pin would erase its neighbours.
     """
@@ -129,5 +119,5 @@ def _emphasized(graph: FactorGraph, pinned: np.ndarray) -> FactorGraph:
         pins, neighbours = graph.pairs[edges, side], graph.pairs[edges, 1 - side]
         rows = tables[edges, labels[pins]]
         least = np.where(np.isfinite(graph.unary[neighbours, 1:]), rows[:, 1:], np.inf).min(1, keepdims=True)
-        np.add.at(unary, neighbours, _PIN_EMPHASIS * np.maximum(rows - least, 0))
+        np.add.at(unary, neighbours, np.maximum(rows - least, 0))
     return replace(graph, unary=unary)

@@ -1,23 +1,22 @@
 """Max-margin learning of weights and missing energies (thesis chapter 7)."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from ..parallel import parallel_map
-from .field import MISSING, Evidence, Field, Tables
+from .field import Evidence, Field, Tables
 from .gibbs import gibbs_samples
 from .solver import QUICK_NODE_LIMIT, solve
 
-import os
-
-X = lambda k, d: type(d)(os.environ.get(k, d))
 Rivals = Literal["exact", "gibbs"]
 Penalty = Literal["none", "l1", "l2"]
 
-BATCH = X("BATCH", 16)
+BATCH = 16
 _LEAST_UNARY = 0.2  # of its kind's weight: a landmark that ignored the image would be found in a blank one
 
 
@@ -42,9 +41,6 @@ def label_errors(evidence: Evidence, points: np.ndarray, known: np.ndarray, radi
     """Missing is right for an absent landmark, and for one without a hypothesis within the radius."""
     distances = np.nan_to_num(np.linalg.norm(evidence.positions - points[:, None], axis=-1) / radius, nan=1).clip(0, 1)
     errors = np.column_stack([distances.min(1) < 1, distances])
-    errors[:, MISSING] = np.where(
-        np.isfinite(points[:, 0]) & (errors[:, MISSING] == 0), X("LOST", 0.0), errors[:, MISSING]
-    )
     return (errors - errors.min(1, keepdims=True)) * known[:, None]
 
 
@@ -100,7 +96,6 @@ def hinge(field: Field, lesson: Lesson, margin: float, rivals: Rivals, seed: int
     error = lesson.error(rival)
     if violation <= 0 or error == 0:
         return 0.0, np.zeros((2, len(weights)))
-    error = error ** X("POWER", 1.0)
     absences = right_absent.astype(float) - wrong_absent
     return error * violation, error * np.array(
         [(right - wrong + field.missing * absences) * lesson.taught, weights * absences]
@@ -117,23 +112,20 @@ def descend(
     """
     random, count, unary = np.random.default_rng(seed), groups.max() + 1, start.unaries
     values = np.zeros((2, count + len(groups)))  # rows: weights, missing energies; columns: groups, then potentials
-    rates = (
-        recipe.rate * np.where(np.arange(values.shape[1]) < count, 1, recipe.trust) * np.array([[1], [X("BRATE", 2.0)]])
-    )
+    rates = recipe.rate * np.where(np.arange(values.shape[1]) < count, 1, recipe.trust) * np.array([[1], [2.0]])
     first, second, mean = np.zeros_like(values), np.zeros_like(values), values.copy()
 
     def field_at(at: np.ndarray) -> Field:
         weights = start.weights * np.exp(at[0, groups]) * (1 + at[0, count:])
         return start.reweighted(weights, np.maximum(start.missing + at[1, groups] + at[1, count:], 0))
 
-    step = 0
-    while True:
-        step += 1
+    def gradient_of(field: Field, task: tuple[int, int]) -> np.ndarray:
+        return hinge(field, lessons[task[0]], recipe.margin, rivals, task[1])[1]
+
+    for step in itertools.count(1):
         field = field_at(values)
         batch = zip(random.permutation(len(lessons))[:BATCH], random.integers(2**31, size=BATCH), strict=False)
-        gradients = parallel_map(
-            lambda task, f=field: hinge(f, lessons[task[0]], recipe.margin, rivals, task[1])[1], batch
-        )  # type: ignore[misc]
+        gradients = parallel_map(partial(gradient_of, field), batch)
         by_weight, by_missing = np.mean(gradients, 0)
         by_weight += recipe.strength * _penalty_slope(field.weights, recipe.penalty)
         by_missing[(field.missing == 0) & (by_missing > 0)] = 0

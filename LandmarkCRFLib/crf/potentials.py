@@ -27,7 +27,7 @@ class Potential(Protocol):
     def fit(self, points: np.ndarray, floor: float) -> np.ndarray:
         """Parameters (parameter, clique) from `points` (member, axis, clique, case).
 
-        A case that lacks a member is NaN, and each clique has a complete one. No spread may be below the length `floor`.
+        A case that lacks a member is NaN, and each clique has a complete one. Spreads stay above the length `floor`.
         """
 
     def energy(self, parameters: np.ndarray, *points: np.ndarray) -> np.ndarray:
@@ -73,7 +73,7 @@ def fit_gaussian(vectors: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndar
 
 
 def _whitening(covariances: np.ndarray) -> np.ndarray:
-    """Rows (entry, clique) of the lower triangular matrices that turn half a squared Mahalanobis distance into a sum."""
+    """Lower triangular matrices, as (entry, clique), that make half a squared Mahalanobis distance a plain sum."""
     matrices = np.linalg.inv(np.linalg.cholesky(2 * covariances))
     return matrices[:, *np.tril_indices(covariances.shape[1])].T
 

@@ -56,7 +56,7 @@ def _guesses(shape: np.ndarray, points: np.ndarray, wave: np.ndarray) -> tuple[n
 def _search(
     field: Field, points: np.ndarray, wave: np.ndarray, candidates: np.ndarray, steps: np.ndarray, box: Box | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Minimize eq. 4.4 on ever finer grids. Returns the positions, and how much lower they are than missing (eq. 4.5)."""
+    """Minimize eq. 4.4 on ever finer grids. Returns the positions, and their gain over missing (eq. 4.5)."""
     row_of = np.full(len(points), -1)
     row_of[wave] = np.arange(len(wave))
     if_missing, connected = np.zeros(len(wave)), []

@@ -69,7 +69,7 @@ class Archive:
 
 @contextmanager
 def open_archive(path: PathLike, expected: Signature) -> Iterator[Archive]:
-    """Whatever goes wrong inside, a ValueError of the caller's checks included, becomes one line that names the file."""
+    """Whatever goes wrong inside, the caller's own ValueError included, becomes one line that names the file."""
     path = Path(path)
     try:
         with zipfile.ZipFile(path) as file:
@@ -82,7 +82,8 @@ def open_archive(path: PathLike, expected: Signature) -> Iterator[Archive]:
                 raise InputError(f"it is a {found.format!r}, not a {expected.format!r}")
             if found.version != expected.version:
                 raise InputError(
-                    f"it has the format version {found.version}, and this release reads {expected.version}; update LandmarkCRF"
+                    f"it has the format version {found.version}, and this release reads "
+                    f"{expected.version}; update LandmarkCRF"
                 )
             yield archive
     except InputError as error:

@@ -18,9 +18,6 @@ from ..progress import Progress, part
 from .localizers import TrainedAppearance
 from .plan import Plan
 
-import os
-
-X = lambda k, d: type(d)(os.environ.get(k, d))
 _LESSON_BYTES = 800_000_000
 
 
@@ -56,7 +53,7 @@ def train_field(
 
     def fitted(left_out: np.ndarray) -> tuple[Terms, ...]:
         return tuple(
-            ready.get(kind) or fit_terms(kind, some, shapes, X("FLOOR", 0.7) * plan.spacing, left_out)
+            ready.get(kind) or fit_terms(kind, some, shapes, 0.7 * plan.spacing, left_out)
             for kind, some in cliques.items()
         )
 
@@ -70,7 +67,7 @@ def train_field(
         true, *others = np.argsort(misfits, kind="stable")
         scales = [plan.scales[k] for k in (true, *random.permutation(others)[:1])]
         tables = tuple(by_fold[example.fold].tables(evidence, scale) for scale in scales)
-        errors = label_errors(evidence, held.points, example.known, plan.radius * X("LRAD", 1.0))
+        errors = label_errors(evidence, held.points, example.known, plan.radius)
         return Lesson(tables, errors, ~start.touching(~example.known), example.patient)
 
     size = sum(rows.nbytes for tables in lesson(0).tables for rows in tables.by_arity)
@@ -78,7 +75,7 @@ def train_field(
     lessons = parallel_map(lesson, order, part(progress, 0, 0.1), "Preparing the graph")
     start = with_starting_energies(start, groups, lessons)
     # A potential's own weight is trusted as far as there are patients to learn it from.
-    trust = X("TRUST", 0.5) * min(1.0, len({example.patient for example in examples}) / 150)
+    trust = 0.7 * min(1.0, len({example.patient for example in examples}) / 100)
     usual = Recipe(plan.margin, plan.learning_rate, plan.regularization, plan.regularization_weight, trust)
     choice = Choice(usual, plan.learning_steps)
     if plan.search != "none" and plan.learning_steps:
@@ -98,7 +95,7 @@ def train_field(
 def _starting_graph(
     shapes: np.ndarray, names: Sequence[str], plan: Plan, trained: TrainedAppearance
 ) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
-    """The cliques of each kind of potential; and for each potential, the group that it learns with and its first weight."""
+    """The cliques of each kind of potential; and each potential's learning group and first weight."""
     distances, count = typical_distances(shapes), len(names)
     own = np.array([[names.index(name) for name in edge] for edge in plan.edges], int)
     edges = starting_edges(plan.topology, distances, plan.neighbours, own)
@@ -112,9 +109,5 @@ def _starting_graph(
             cliques[kind] = some
             groups.append(sources + 3 * index + np.digitize(neighbour_ranks(some[:, :2], distances), [2, 5]))
             # All of a landmark's spatial potentials together start about as strong as its appearance.
-            weights.append(
-                np.full(
-                    len(some), X("W0", 1.0) * min(1, count / len(some)) / 2 * (X("IV0", 0.3) if kind == IN_VIEW else 1)
-                )
-            )
+            weights.append(np.full(len(some), min(1, count / len(some)) / 2 * (0.3 if kind == IN_VIEW else 1)))
     return cliques, np.unique(np.concatenate(groups), return_inverse=True)[1], np.concatenate(weights)

@@ -120,6 +120,6 @@ class Model:
             > MOST_GRID_POINTS
         ):
             raise InputError(
-                f"{scan.name}: it measures {' x '.join(f'{length:.4g}' for length in extent)} {self.unit}, too much for a "
-                f"model that works in steps of {self.plan.spacing:g} {self.unit}; check the image's spacing, or crop it"
+                f"{scan.name}: it measures {' x '.join(f'{length:.4g}' for length in extent)} {self.unit}, too much "
+                f"for a model that works in steps of {self.plan.spacing:g} {self.unit}; check its spacing, or crop it"
             )

@@ -112,10 +112,10 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, surve
     reach = choose("reach", tuple(np.clip(np.ceil(extent / spacing / 2), 1, 56 if flat else 40).astype(int).tolist()))
     if len(reach) != dimension:
         raise InputError(f"the setting 'reach' needs {dimension} numbers, not {len(reach)}")
-    choose("trees", _scaled(100, work**0.5, 24))
+    choose("trees", _scaled(80, work**0.5, 24))
     choose("depth", 5)
     choose("views", _scaled(900 if flat else 150, effort, 30))
-    choose("samples", _scaled(6000, work**0.5, 1000))
+    choose("samples", _scaled(3500, work**0.5, 1000))
     choose("hypotheses", 15)
 
     fine = max(spacing / 4, 0.9 * voxel)
@@ -127,22 +127,22 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, surve
     choose("precision_window", 5 if flat else 4)
     choose("precision_trees", _scaled(80, work**0.5, 20))
     choose("precision_depth", 5)
-    choose("precision_patches", _scaled(500 if flat else 120, work, 30))
-    choose("precision_samples", _scaled(4000, work**0.5, 1000))
+    choose("precision_patches", _scaled(400 if flat else 120, work, 30))
+    choose("precision_samples", _scaled(2500, work**0.5, 1000))
 
     edges = choose("edges", ())
     topology = choose("topology", "edges" if edges else "full" if count <= _FULL_GRAPH_UP_TO else "nearest")
     _check_edges(edges, topology, dataset.names)
     choose("neighbours", 8)
     _check_potentials(choose("potentials", _potentials(survey.mean)), dimension)
-    choose("tail", 3.0)
+    choose("tail", 10.0)
     scaled = size_deviation >= 0.08 and not rescale
     choose("scales", tuple(np.exp(np.linspace(-2, 2, 5) * size_deviation).round(3).tolist()) if scaled else (1.0,))
     choose("refinement", "unknown")
     choose("node_limit", 30_000)
 
     choose("lessons", _scaled(360, effort, 30))
-    choose("learning_steps", _scaled(80, effort**0.5, 8))
+    choose("learning_steps", _scaled(120, effort**0.5, 8))
     choose("rivals", "exact" if count <= 150 else "gibbs")
     choose("search", "quick" if effort >= 0.5 else "none")
     choose("margin", 2.0)
@@ -159,12 +159,12 @@ def _scaled(usual: int, factor: float, least: int) -> int:
 
 
 def _spacing(distances: np.ndarray, extent: np.ndarray, voxel: float) -> float:
-    """Some 64 steps across the constellation and 3 between neighbours, on a grid of bounded size."""
+    """Some 60 steps across the constellation and 4.5 between neighbours, on a grid of bounded size."""
     apart = np.where(np.isfinite(distances) & (distances > 0), distances, np.nan)
     spacing = extent.max() / 128
     if np.isfinite(apart).any():
         nearest = np.median(np.nanmin(apart[np.isfinite(apart).any(1)], axis=1))
-        spacing = np.clip(min(np.nanmax(apart) / 60, nearest / 3), extent.max() / 200, extent.max() / 64)
+        spacing = np.clip(min(np.nanmax(apart) / 60, nearest / 4.5), extent.max() / 200, extent.max() / 64)
     return float(max(spacing, voxel, (extent.prod() / _USUAL_GRID_POINTS) ** (1 / len(extent))))
 
 

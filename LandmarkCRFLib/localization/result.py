@@ -125,7 +125,7 @@ class Result:
         return self.geometry.image_of(heat, affine)
 
     def to_uai(self) -> str:
-        """This image's factor graph, for other solvers. Variables are in the model's order, and label 0 is "missing"."""
+        """This image's factor graph, for other solvers. Variables are in the model's order; label 0 is "missing"."""
         return to_uai(self._decision.graph)
 
     def _index(self, name: str) -> int:

@@ -2,28 +2,42 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from ..appearance.precision import train_precision
+from ..appearance.precision import PrecisionStage, train_precision
+from ..appearance.protocol import Example
+from ..appearance.tree_detector import TreeDetector
 from ..crf.inference import Decider
+from ..data.check import refuse_if_wrong
 from ..data.dataset import Dataset
 from ..data.files import PathLike
 from ..errors import InputError
 from ..progress import Progress, part, silent
 from .examples import read_examples
 from .field_training import train_field
-from .localizers import train_appearance
+from .localizers import TrainedAppearance, train_appearance
 from .model import Model
+from .plan import Plan
 from .planning import Survey, make_plan
 from .pose_search import searches_poses, train_scout
 from .rehearsal import rehearse
 from .stages import augmentation_of, precision_plan
 
 FEWEST_PATIENTS = 3
+
+
+class Appearances(NamedTuple):
+    """The costly part of training, on which graphs of many kinds can be learned."""
+
+    examples: list[Example]
+    scout: TreeDetector | None
+    trained: TrainedAppearance
+    precision: PrecisionStage
 
 
 def train(
@@ -40,29 +54,45 @@ def train(
     """
     if (patients := len({case.patient for case in dataset.cases})) < FEWEST_PATIENTS:
         raise InputError(
-            f"{dataset.folder}: training needs annotated cases of at least {FEWEST_PATIENTS} patients, better ten, and there are {patients}"
+            f"{dataset.folder}: training needs annotated cases of at least {FEWEST_PATIENTS} patients, better ten, "
+            f"and there are {patients}"
         )
     if seed < 0:
         raise InputError(f"the seed must not be negative, unlike {seed}")
     progress("Checking the data", 0.0)
+    refuse_if_wrong(dataset)
     survey = Survey.of(dataset)
     plan = make_plan(dataset, settings, survey)
-    augmentation = augmentation_of(plan)
-    examples = read_examples(dataset, survey, plan, seed, part(progress, 0, 0.03))
-    start = 0.13 if searches_poses(plan) else 0.03
-    scout = train_scout(examples, plan, seed, part(progress, 0.03, start)) if searches_poses(plan) else None
-    trained = train_appearance(
-        examples, plan, seed, part(progress, start, 0.5), Path(checkpoint) if checkpoint else None
+    share = 0.8 if plan.network is None else 0.97
+    appearances = learn_appearances(dataset, survey, plan, seed, part(progress, 0, share), checkpoint)
+    return learn_graph(dataset, appearances, plan, seed, part(progress, share, 1))
+
+
+def learn_appearances(
+    dataset: Dataset, survey: Survey, plan: Plan, seed: int, progress: Progress, checkpoint: PathLike | None = None
+) -> Appearances:
+    # Rough shares of the time, so that a progress bar can tell how much is left.
+    costs = np.array([0, 2, 12 * searches_poses(plan), 40 if plan.network is None else 500, 22])
+    reading, scouting, detecting, sharpening = (
+        part(progress, *span) for span in pairwise(costs.cumsum() / costs.sum())
     )
+    examples = read_examples(dataset, survey, plan, seed, reading)
+    scout = train_scout(examples, plan, seed, scouting) if searches_poses(plan) else None
+    trained = train_appearance(examples, plan, seed, detecting, Path(checkpoint) if checkpoint else None)
     sharp = [example for example in examples if len(example.image.levels) > 1]
-    precision = train_precision(sharp, precision_plan(plan), augmentation, seed, part(progress, 0.5, 0.72))
-    learned = train_field(examples, trained, dataset.names, plan, seed, part(progress, 0.72, 0.9))
+    precision = train_precision(sharp, precision_plan(plan), augmentation_of(plan), seed, sharpening)
+    return Appearances(examples, scout, trained, precision)
+
+
+def learn_graph(dataset: Dataset, appearances: Appearances, plan: Plan, seed: int, progress: Progress) -> Model:
+    examples, scout, trained, precision = appearances
+    learned = train_field(examples, trained, dataset.names, plan, seed, part(progress, 0, 0.7))
     recipe = learned.choice.recipe
     plan = msgspec.structs.replace(
         plan, margin=recipe.margin, learning_rate=recipe.rate, regularization=recipe.penalty,
         regularization_weight=recipe.strength, learning_steps=learned.choice.steps,
     )  # fmt: skip
-    refillable, calibration, expected = rehearse(trained.held_out, learned, precision, plan, part(progress, 0.9, 1))
+    refillable, calibration, expected = rehearse(trained.held_out, learned, precision, plan, part(progress, 0.7, 1))
     field = learned.learned.without_unweighted()
     removed = Counter({terms.kind: len(terms.cliques) for terms in learned.start.terms})
     removed.subtract({terms.kind: len(terms.cliques) for terms in field.terms})
