@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from ..errors import InputError
+from .histogram import Histogram
 
 PLANES = {"sagittal": (1, 2), "coronal": (0, 2), "axial": (0, 1)}
 ENTRY_POINT_GROUP = "landmarkcrf.potentials"
@@ -187,6 +188,7 @@ POTENTIALS: dict[str, Potential] = {
     "angle": Angle(),
     "vector": Vector(),
     "density": KernelDensity(),
+    "histogram": Histogram(),
     "ratio": DistanceRatio(),
     "relative-angle": RelativeAngle(),
     **{f"angle:{name}": Angle(plane) for name, plane in PLANES.items()},
