@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..progress import Progress, part
+from ..executors import LOCAL, Executor
+from ..progress import Progress
 from .field import Field
 from .learning import Lesson, Recipe, Rivals, descend, mean_error
 
@@ -14,6 +16,7 @@ Search = Literal["none", "quick", "full"]
 
 _CHECKS = 4
 _VALIDATION_LESSONS = 100
+_STAGE = "Choosing how to learn"
 
 
 class Choice(NamedTuple):
@@ -44,8 +47,9 @@ def choose(
     rivals: Rivals,
     seed: int,
     progress: Progress,
+    executor: Executor = LOCAL,
 ) -> Choice:
-    """A run stops early once its validation error has risen twice. The first candidate wins unless clearly beaten."""
+    """The first candidate wins unless it is clearly beaten."""
     patients = np.random.default_rng(seed).permutation(sorted({lesson.patient for lesson in lessons}))
     held_back = set(patients[: len(patients) // 3])
     validation = [lesson for lesson in lessons if lesson.patient in held_back][:_VALIDATION_LESSONS]
@@ -54,15 +58,29 @@ def choose(
         return Choice(candidates[0], steps)
     # The fewer the patients, the more of a difference is chance.
     clearly = 1 - 0.5 / np.sqrt(len(held_back))
-    interval, outcomes = max(1, steps // _CHECKS), []
-    for index, recipe in enumerate(candidates):
-        report = part(progress, index / len(candidates), (index + 1) / len(candidates))
-        fields, errors = descend(start, groups, training, recipe, rivals, seed), []
+    trial = _Trial(start, groups, training, validation, max(1, steps // _CHECKS), rivals, seed, clearly)
+    errors, choices = zip(*executor.map(trial, candidates, progress, _STAGE), strict=True)
+    return choices[np.argmin([clearly * errors[0], *errors[1:]])]
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    start: Field
+    groups: np.ndarray
+    training: Sequence[Lesson]
+    validation: Sequence[Lesson]
+    interval: int  # steps between checks
+    rivals: Rivals
+    seed: int
+    clearly: float
+
+    def __call__(self, recipe: Recipe, progress: Progress) -> tuple[float, Choice]:
+        """The validation error at the best place to stop. A run ends early once that error has risen twice."""
+        fields, errors = descend(self.start, self.groups, self.training, recipe, self.rivals, self.seed), []
         for check in range(_CHECKS):
-            errors.append(mean_error(next(itertools.islice(fields, interval - 1, None)), validation))
-            report("Choosing how to learn", (check + 1) / _CHECKS)
-            if len(errors) > 2 and clearly * min(errors[-2:]) > min(errors[:-2]):
+            errors.append(mean_error(next(itertools.islice(fields, self.interval - 1, None)), self.validation))
+            progress(_STAGE, (check + 1) / _CHECKS)
+            if len(errors) > 2 and self.clearly * min(errors[-2:]) > min(errors[:-2]):
                 break
-        last = max(check for check, error in enumerate(errors) if clearly * error <= min(errors))
-        outcomes.append((errors[last] * (clearly if index == 0 else 1), Choice(recipe, (last + 1) * interval)))
-    return min(outcomes, key=lambda outcome: outcome[0])[1]
+        last = max(check for check, error in enumerate(errors) if self.clearly * error <= min(errors))
+        return errors[last], Choice(recipe, (last + 1) * self.interval)

@@ -13,6 +13,7 @@ from ..crf.learning import Lesson, Recipe, descend, label_errors, with_starting_
 from ..crf.selection import Choice, choose, recipes
 from ..crf.shapes import mean_shape, pose_of, typical_distances
 from ..crf.topology import corner_triples, neighbour_ranks, starting_edges
+from ..executors import LOCAL, Executor
 from ..parallel import parallel_map
 from ..progress import Progress, part
 from .localizers import TrainedAppearance
@@ -43,6 +44,7 @@ def train_field(
     plan: Plan,
     seed: int,
     progress: Progress,
+    executor: Executor = LOCAL,
 ) -> LearnedField:
     shapes, folds = np.array([example.points for example in examples]), np.array([example.fold for example in examples])
     mean, poses = mean_shape(shapes)
@@ -79,10 +81,8 @@ def train_field(
     usual = Recipe(plan.margin, plan.learning_rate, plan.regularization, plan.regularization_weight, trust)
     choice = Choice(usual, plan.learning_steps)
     if plan.search != "none" and plan.learning_steps:
-        candidates = recipes(plan.search, usual)
-        choice = choose(
-            start, groups, lessons, candidates, plan.learning_steps, plan.rivals, seed, part(progress, 0.1, 0.75)
-        )
+        candidates, choosing = recipes(plan.search, usual), part(progress, 0.1, 0.75)
+        choice = choose(start, groups, lessons, candidates, plan.learning_steps, plan.rivals, seed, choosing, executor)
     learned = start
     for step, field in enumerate(
         itertools.islice(descend(start, groups, lessons, choice.recipe, plan.rivals, seed), choice.steps)

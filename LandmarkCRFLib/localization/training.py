@@ -17,6 +17,7 @@ from ..data.check import refuse_if_wrong
 from ..data.dataset import Dataset
 from ..data.files import PathLike
 from ..errors import InputError
+from ..executors import LOCAL, Executor
 from ..progress import Progress, part, silent
 from .examples import read_examples
 from .field_training import train_field
@@ -47,10 +48,12 @@ def train(
     seed: int = 0,
     progress: Progress = silent,
     checkpoint: PathLike | None = None,
+    executor: Executor = LOCAL,
 ) -> Model:
     """Train on every case of `dataset`. `settings` override values of the automatic plan.
 
     A network's training saves its state to the file `checkpoint`, and an interrupted one resumes from there.
+    `executor` runs the grid of learning parameters.
     """
     if (patients := len({case.patient for case in dataset.cases})) < FEWEST_PATIENTS:
         raise InputError(
@@ -65,7 +68,7 @@ def train(
     plan = make_plan(dataset, settings, survey)
     share = 0.8 if plan.network is None else 0.97
     appearances = learn_appearances(dataset, survey, plan, seed, part(progress, 0, share), checkpoint)
-    return learn_graph(dataset, appearances, plan, seed, part(progress, share, 1))
+    return learn_graph(dataset, appearances, plan, seed, part(progress, share, 1), executor)
 
 
 def learn_appearances(
@@ -84,9 +87,11 @@ def learn_appearances(
     return Appearances(examples, scout, trained, precision)
 
 
-def learn_graph(dataset: Dataset, appearances: Appearances, plan: Plan, seed: int, progress: Progress) -> Model:
+def learn_graph(
+    dataset: Dataset, appearances: Appearances, plan: Plan, seed: int, progress: Progress, executor: Executor = LOCAL
+) -> Model:
     examples, scout, trained, precision = appearances
-    learned = train_field(examples, trained, dataset.names, plan, seed, part(progress, 0, 0.7))
+    learned = train_field(examples, trained, dataset.names, plan, seed, part(progress, 0, 0.7), executor)
     recipe = learned.choice.recipe
     plan = msgspec.structs.replace(
         plan, margin=recipe.margin, learning_rate=recipe.rate, regularization=recipe.penalty,
