@@ -28,6 +28,14 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/appearance/augmentation.py
     LandmarkCRFLib/appearance/boosting.py
     LandmarkCRFLib/appearance/canvas.py
+    LandmarkCRFLib/appearance/neural/__init__.py
+    LandmarkCRFLib/appearance/neural/architectures.py
+    LandmarkCRFLib/appearance/neural/batches.py
+    LandmarkCRFLib/appearance/neural/combined.py
+    LandmarkCRFLib/appearance/neural/design.py
+    LandmarkCRFLib/appearance/neural/detector.py
+    LandmarkCRFLib/appearance/neural/heatmaps.py
+    LandmarkCRFLib/appearance/neural/training.py
     LandmarkCRFLib/appearance/peaks.py
     LandmarkCRFLib/appearance/precision.py
     LandmarkCRFLib/appearance/protocol.py
@@ -47,14 +55,18 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/cli/main.py
     LandmarkCRFLib/cli/options.py
     LandmarkCRFLib/cli/predict.py
+    LandmarkCRFLib/cli/segment.py
     LandmarkCRFLib/cli/train.py
+    LandmarkCRFLib/cli/train_segmenter.py
     LandmarkCRFLib/cli/worker.py
     LandmarkCRFLib/cli/worker_install.py
     LandmarkCRFLib/cli/worker_tasks.py
+    LandmarkCRFLib/cluster.py
     LandmarkCRFLib/crf/__init__.py
     LandmarkCRFLib/crf/field.py
     LandmarkCRFLib/crf/gibbs.py
     LandmarkCRFLib/crf/graph.py
+    LandmarkCRFLib/crf/histogram.py
     LandmarkCRFLib/crf/in_view.py
     LandmarkCRFLib/crf/inference.py
     LandmarkCRFLib/crf/learning.py
@@ -103,21 +115,37 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/errors.py
     LandmarkCRFLib/evaluation/__init__.py
     LandmarkCRFLib/evaluation/batch.py
+    LandmarkCRFLib/evaluation/batch_journal.py
+    LandmarkCRFLib/evaluation/batch_predict.py
+    LandmarkCRFLib/evaluation/batch_run.py
+    LandmarkCRFLib/evaluation/batch_segment.py
+    LandmarkCRFLib/evaluation/bootstrap.py
     LandmarkCRFLib/evaluation/crossval.py
     LandmarkCRFLib/evaluation/drawing.py
     LandmarkCRFLib/evaluation/folds.py
     LandmarkCRFLib/evaluation/inspection.py
     LandmarkCRFLib/evaluation/metrics.py
+    LandmarkCRFLib/evaluation/overlap.py
+    LandmarkCRFLib/evaluation/page.py
+    LandmarkCRFLib/evaluation/page_pictures.py
+    LandmarkCRFLib/evaluation/page_template.py
     LandmarkCRFLib/evaluation/report.py
+    LandmarkCRFLib/evaluation/review.py
     LandmarkCRFLib/evaluation/scoring.py
+    LandmarkCRFLib/evaluation/segment_report.py
+    LandmarkCRFLib/evaluation/segment_scoring.py
+    LandmarkCRFLib/evaluation/study.py
+    LandmarkCRFLib/executors.py
     LandmarkCRFLib/localization/__init__.py
     LandmarkCRFLib/localization/confidence.py
     LandmarkCRFLib/localization/examples.py
     LandmarkCRFLib/localization/field_training.py
+    LandmarkCRFLib/localization/joint_training.py
     LandmarkCRFLib/localization/localizers.py
     LandmarkCRFLib/localization/model.py
     LandmarkCRFLib/localization/model_file.py
     LandmarkCRFLib/localization/network_plan.py
+    LandmarkCRFLib/localization/network_training.py
     LandmarkCRFLib/localization/plan.py
     LandmarkCRFLib/localization/planning.py
     LandmarkCRFLib/localization/pose_search.py
@@ -160,6 +188,19 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/scene/training_set.py
     LandmarkCRFLib/scene/volumes.py
     LandmarkCRFLib/scene/worker.py
+    LandmarkCRFLib/segmentation/__init__.py
+    LandmarkCRFLib/segmentation/examples.py
+    LandmarkCRFLib/segmentation/layout.py
+    LandmarkCRFLib/segmentation/measures.py
+    LandmarkCRFLib/segmentation/orientation.py
+    LandmarkCRFLib/segmentation/patches.py
+    LandmarkCRFLib/segmentation/plan.py
+    LandmarkCRFLib/segmentation/projection.py
+    LandmarkCRFLib/segmentation/segmenter.py
+    LandmarkCRFLib/segmentation/segmenter_file.py
+    LandmarkCRFLib/segmentation/training.py
+    LandmarkCRFLib/segmentation/vnet.py
+    LandmarkCRFLib/settings.py
   RESOURCES
     LICENSE.txt
     Resources/Icons/LandmarkCRF.png

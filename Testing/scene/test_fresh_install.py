@@ -9,7 +9,7 @@ import venv
 from importlib.metadata import files
 from pathlib import Path
 
-from Testing.scene.cmake_lists import ROOT
+from Testing.scene.cmake_lists import ROOT, shipped_files
 from Testing.scene.rig import nodes
 
 BUNDLED = ("numpy", "scipy", "SimpleITK", "pillow", "pydicom", "pip", "vtk")
@@ -53,11 +53,10 @@ print("worker", logic.worker.process.pid)
 
 
 def install_extension(target):
-    for folder in (ROOT, ROOT / "LandmarkCRF"):
-        listed = re.search(r"(?s)slicerMacroBuildScriptedModule\((.*?)\)", (folder / "CMakeLists.txt").read_text())[1]
-        for name in (word for word in listed.split() if "." in word):
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(folder / name, target / name)
+    for name in shipped_files():
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, target / name)
+    shutil.copy(ROOT / "LandmarkCRF" / "LandmarkCRF.py", target)
 
 
 def make_python(folder):

@@ -30,7 +30,9 @@ def voxel_of(volume, world):
 
 @pytest.fixture
 def expected(volume_model, phantom):
-    return lcrf.load_model(volume_model).predict(phantom)
+    result = lcrf.load_model(volume_model).predict(phantom)
+    assert result.positions["L3-L4"], "these tests need a model that finds something"
+    return result
 
 
 @pytest.fixture
@@ -63,6 +65,7 @@ def test_points_land_on_the_voxels_of_an_oblique_volume(logic, volume_model, pha
     found = nodes.positions(logic.localize(volume, volume_model))
 
     nodes.assert_same(found, in_ras(result))
+    assert found["L5-S1"] is not None
     for name, lps in result.positions.items():
         if lps:
             voxel = tuple(voxel_of(volume, found[name]).round().astype(int)[::-1])
@@ -90,6 +93,7 @@ def test_a_300_dpi_picture_gives_the_command_line_s_pixels(logic, picture_set, p
 
     pixels = nodes.mapped(lambda world: voxel_of(volume, world)[:2], nodes.positions(points))
     nodes.assert_same(pixels, result.positions)
+    assert pixels["L5-S1"] is not None
     logic.resolve(points, {"L4-L5": (-40 * 25.4 / 300, -70 * 25.4 / 300, 0)})
     pixels = nodes.mapped(lambda world: voxel_of(volume, world)[:2], nodes.positions(points))
     nodes.assert_same(pixels, result.resolve({"L4-L5": (40, 70)}).positions)

@@ -20,7 +20,9 @@ def image(slice_set):
 
 @pytest.fixture
 def expected(slice_model, image):
-    return lcrf.load_model(slice_model).predict(image)
+    result = lcrf.load_model(slice_model).predict(image)
+    assert result.positions["L3-L4"], "these tests need a model that finds something"
+    return result
 
 
 @pytest.fixture

@@ -52,7 +52,6 @@ def mapped(function, named):
 
 def assert_same(found, expected, tolerance=1e-3):
     assert list(found) == list(expected)
-    assert any(position is not None for position in expected.values())
     for name, position in expected.items():
         assert (found[name] is None) == (position is None), name
         if position is not None:
