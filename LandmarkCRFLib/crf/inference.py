@@ -44,6 +44,15 @@ class Decider:
         """The configuration of least energy over all scales. `conservative` (0..1) lowers the missing energies."""
         evidence, pinned, ruled_out = _with_pins(evidence, pins or {})
         field = self._field(conservative)
+        best = self._least_energy(field, evidence, pinned, ruled_out)
+        if (absent := pinned & np.isnan(evidence.positions[:, 0, 0])).any():
+            # "Absent" may mean out of view, which can shift the others; but it must not cost them their places.
+            unhinted = field.reweighted(field.weights * ~field.touching(absent), field.missing)
+            other = self._least_energy(unhinted, evidence, pinned, ruled_out)
+            best = min(best, other, key=lambda decision: (decision.labels == MISSING).sum())
+        return self.completed(best, conservative)
+
+    def _least_energy(self, field: Field, evidence: Evidence, pinned: np.ndarray, ruled_out: np.ndarray) -> Decision:
         best = None
         for scale in sorted(self.scales, key=lambda scale: abs(np.log(scale))):
             tables = field.tables(evidence, scale)
@@ -58,7 +67,7 @@ class Decider:
         if not best.proven and self.node_limit > QUICK_NODE_LIMIT:
             labels, energy, proven = solve(best.graph, self.node_limit, best.labels)
             best = replace(best, labels=labels, energy=energy, proven=proven)
-        return self.completed(best, conservative)
+        return best
 
     def completed(self, decision: Decision, conservative: float) -> Decision:
         """With the points of its labels, and of refinement."""

@@ -136,15 +136,14 @@ def descend(
             ]
         )
         first += 0.2 * (gradient - first)
-        second += 0.01 * (gradient**2 - second)
-        values -= rates * first / (1 - 0.8**step) / (np.sqrt(second / (1 - 0.99**step)) + 1e-12)
+        second += 0.1 * (gradient**2 - second)  # a short memory, or large early gradients would stall a weight
+        values -= rates * first / (1 - 0.8**step) / (np.sqrt(second / (1 - 0.9**step)) + 1e-12)
         values[0, count:] = np.maximum(values[0, count:], -1)
         values[0, count:][:unary] = np.maximum(values[0, count:][:unary], _LEAST_UNARY - 1)
         mean += 4 / (step + 3) * (values - mean)
-        # A mean never quite reaches zero, so a potential that is off now and mostly was counts as off.
-        off = (values[0, count:] == -1) & (mean[0, count:] < -0.8)
+        # A mean never quite reaches zero, so a potential with under a tenth of its group's weight counts as off.
         shown = mean.copy()
-        shown[0, count:][off] = -1
+        shown[0, count:][mean[0, count:] < -0.9] = -1
         yield field_at(shown)
 
 

@@ -67,6 +67,15 @@ class Archive:
         return np.asarray(array, order="C")
 
 
+def format_of(path: PathLike) -> str | None:
+    """What the file says that it is, or None if it is no archive of ours."""
+    try:
+        with zipfile.ZipFile(path) as file, file.open(_HEADER) as header:
+            return msgspec.json.decode(header.read(_MOST_HEADER_BYTES), type=Signature).format
+    except (OSError, *_DAMAGE):
+        return None
+
+
 @contextmanager
 def open_archive(path: PathLike, expected: Signature) -> Iterator[Archive]:
     """Whatever goes wrong inside, the caller's own ValueError included, becomes one line that names the file."""

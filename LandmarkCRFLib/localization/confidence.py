@@ -9,7 +9,7 @@ from ..crf.in_view import IN_VIEW
 from ..crf.inference import Decision, challengers
 
 TOLLS = np.array([0.15, 0.4, 0.9, 1.8])  # as shares of the margin that learning asked for
-CLUES = 13
+CLUES = 15
 _LOWEST_LOGIT = -10.0
 
 
@@ -24,7 +24,7 @@ def clues(
 
     stays = np.mean(
         [
-            _agree(rival.points, decision.evidence.points(labels), radius)
+            agree(rival.points, decision.evidence.points(labels), radius)
             for rival in challengers(decision, margin * TOLLS)
         ],
         0,
@@ -32,11 +32,13 @@ def clues(
     energies = _conditional_energies(decision) / margin
     gaps = np.clip(energies - energies[rows, labels, None], -8, 8)
     elsewhere = np.column_stack(
-        [chosen, ~_agree(decision.evidence.positions, decision.evidence.points(labels)[:, None], radius)]
+        [chosen, ~agree(decision.evidence.positions, decision.evidence.points(labels)[:, None], radius)]
     )
     elsewhere[:, MISSING] = False
 
-    nearness = np.exp(-np.linalg.norm(field.shape[:, None] - field.shape, axis=-1) / (8 * radius)) * chosen + 1e-9
+    usual = np.linalg.norm(field.shape[:, None] - field.shape, axis=-1)
+    crowding = (np.linalg.norm(points[:, None] - points, axis=-1) + radius / 4) / (usual + radius / 4)
+    nearness = np.exp(-usual / (8 * radius)) * chosen + 1e-9
     nearness /= nearness.sum(1, keepdims=True)
     misfit = _misfits(field, decision)
     return np.column_stack(
@@ -52,13 +54,16 @@ def clues(
             misfit,
             nearness @ misfit,
             decision.refined,
+            np.nan_to_num(crowding, nan=1).min(1),
             np.log(scatter + 0.1),
+            nearness @ np.log(scatter + 0.1),
             np.nan_to_num(np.linalg.norm(points - decision.points, axis=1)) / radius,
         ]
     )
 
 
-def _agree(one: np.ndarray, other: np.ndarray, radius: float) -> np.ndarray:
+def agree(one: np.ndarray, other: np.ndarray, radius: float) -> np.ndarray:
+    """Whether two answers lie within the radius of each other, or are both absent."""
     return (np.linalg.norm(one - other, axis=-1) < radius) | (np.isnan(one[..., 0]) & np.isnan(other[..., 0]))
 
 

@@ -118,12 +118,12 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, surve
     choose("samples", _scaled(3500, work**0.5, 1000))
     choose("hypotheses", 15)
 
-    fine = max(spacing / 4, 0.9 * voxel)
-    choose(
-        "precision_spacings",
-        tuple(float(f"{s:.3g}") for s in ([spacing / 2] if spacing / 2 > 1.4 * fine else []) + [min(fine, spacing)]),
+    # A patch in 3D has fewer steps, so they are longer. A level hardly finer than the one before is left out.
+    first, second = (
+        max(share * spacing, min(0.9 * voxel, spacing)) for share in ((0.55, 0.25) if flat else (0.8, 0.3))
     )
-    choose("precision_reach", 14 if flat else 9)
+    choose("precision_spacings", tuple(float(f"{size:.3g}") for size in [first, second][: 1 + (first > 1.4 * second)]))
+    choose("precision_reach", 20 if flat else 9)
     choose("precision_window", 5 if flat else 4)
     choose("precision_trees", _scaled(80, work**0.5, 20))
     choose("precision_depth", 5)
@@ -133,11 +133,11 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, surve
     edges = choose("edges", ())
     topology = choose("topology", "edges" if edges else "full" if count <= _FULL_GRAPH_UP_TO else "nearest")
     _check_edges(edges, topology, dataset.names)
-    choose("neighbours", 8)
+    choose("neighbours", 12)
     _check_potentials(choose("potentials", _potentials(survey.mean)), dimension)
     choose("tail", 10.0)
-    scaled = size_deviation >= 0.08 and not rescale
-    choose("scales", tuple(np.exp(np.linspace(-2, 2, 5) * size_deviation).round(3).tolist()) if scaled else (1.0,))
+    deviations = [0] if rescale or size_deviation < 0.05 else [-1.5, 0, 1.5] if size_deviation < 0.1 else range(-2, 3)
+    choose("scales", tuple(np.exp(np.multiply(deviations, size_deviation)).round(3).tolist()))
     choose("refinement", "unknown")
     choose("node_limit", 30_000)
 

@@ -1,6 +1,5 @@
 """Runs the whole prediction on held-out hypotheses, to learn when to refine and how sure to be."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,13 +12,14 @@ from ..crf.inference import Decider, Decision
 from ..crf.solver import QUICK_NODE_LIMIT
 from ..parallel import parallel_map
 from ..progress import Progress, part
-from .confidence import Calibration, clues
+from .confidence import Calibration, agree, clues
 from .field_training import LearnedField, evidence_of
 from .model import Expected
 from .plan import Plan
 
 _MOST_ANSWERS = 8000  # landmarks times views
 _AUGMENTED_WEIGHT = 0.3  # new images are more like the plain views
+_DECOY_WEIGHT = 0.15
 
 
 class Rehearsal(NamedTuple):
@@ -48,33 +48,49 @@ def rehearse(
     refined = np.array([decision.refined for decision in decisions]) & known
     refillable = _refillable(refined, np.isfinite(truths[..., 0])) | (plan.refinement == "refine")
 
-    def finish(task: tuple[HeldOut, Decision]) -> tuple[np.ndarray, np.ndarray]:
-        held, decision = task
-        decision = replace(
-            decision, points=np.where((decision.refined & ~refillable)[:, None], np.nan, decision.points)
-        )
-        points, scatter = precision.sharpen(held.example.image, decision.points, held.example.fold)
-        return points, clues(deciders[held.example.fold].field, decision, points, scatter, plan.radius, plan.margin)
+    decisions = [
+        replace(decision, points=np.where((decision.refined & ~refillable)[:, None], np.nan, decision.points))
+        for decision in decisions
+    ]
+    decoyed = views[: max(10, len(views) // 6)]
+    decoys = parallel_map(lambda held: _decoy(held, deciders[held.example.fold]), decoyed)
 
-    finished = parallel_map(
-        finish, zip(views, decisions, strict=True), part(progress, 0.4, 1), "Calibrating confidence"
-    )
-    points, seen = map(np.array, zip(*finished, strict=True))
-    errors, absent = np.linalg.norm(points - truths, axis=-1), np.isnan(points[..., 0])
-    right = (errors < plan.radius) | (absent & np.isnan(truths[..., 0]))
+    def finish(task: tuple[HeldOut, Decision]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        held, decision = task
+        points, scatter = precision.sharpen(held.example.image, decision.points, held.example.fold)
+        seen = clues(deciders[held.example.fold].field, decision, points, scatter, plan.radius, plan.margin)
+        return points, seen, agree(points, held.points, plan.radius)
+
+    tasks = zip(views + decoyed, decisions + decoys, strict=True)
+    finished = parallel_map(finish, tasks, part(progress, 0.4, 1), "Calibrating confidence")
+    points, seen, right = map(np.array, zip(*finished, strict=True))
+    absent, real = np.isnan(points[..., 0]), slice(len(views))
+    weights = _weights(views)[:, None] * known
+    decoy_weights = _DECOY_WEIGHT * weights[: len(decoyed)] * ~absent[len(views) :]
+    calibration = Calibration.fit(seen, absent, right, np.concatenate([weights, decoy_weights]))
+
     is_plain = np.array([held.plain for held in views])[:, None]
-    # Views of one patient are no independent observations, so together they count as two.
-    weights, totals = np.where(is_plain[:, 0], 1.0, _AUGMENTED_WEIGHT), Counter[int]()
-    for held, weight in zip(views, weights, strict=True):
-        totals[held.example.patient] += weight  # type: ignore[assignment]
-    weights *= [min(1.0, 2 / totals[held.example.patient]) for held in views]
-    measured = errors[is_plain & np.isfinite(errors)]
-    expected = Expected(
-        round(100 * float(right[is_plain & known].mean()), 2),
-        float(f"{measured.mean():.4g}") if len(measured) else None,
-        int(is_plain.sum()),
-    )
-    return Rehearsal(refillable, Calibration.fit(seen, absent, right, weights[:, None] * known), expected)
+    errors = np.linalg.norm(points[real] - truths, axis=-1)
+    errors = errors[is_plain & np.isfinite(errors)]
+    success = round(100 * float(right[real][is_plain & known].mean()), 2)
+    mean_error = float(f"{errors.mean():.4g}") if len(errors) else None
+    return Rehearsal(refillable, calibration, Expected(success, mean_error, int(is_plain.sum())))
+
+
+def _decoy(held: HeldOut, decider: Decider) -> Decision:
+    """An answer forced out of clutter. It shows what wrong anatomy looks like, even if no real answer is wrong."""
+    evidence = evidence_of(held)
+    near = np.linalg.norm(evidence.positions[:, :, None] - held.points, axis=-1) < decider.radius
+    clutter = evidence._replace(positions=np.where(near.any(-1, keepdims=True), np.nan, evidence.positions))
+    clutter = clutter._replace(logits=np.where(near.any(-1, keepdims=True), np.nan, evidence.logits))
+    return decider.decide(clutter, conservative=-3)
+
+
+def _weights(views: Sequence[HeldOut]) -> np.ndarray:
+    """Views of one patient are no independent observations, so together they count as two at most."""
+    weights = np.where([held.plain for held in views], 1.0, _AUGMENTED_WEIGHT)
+    patients = np.array([held.example.patient for held in views])
+    return weights * np.minimum(1, 2 / np.bincount(patients, weights)[patients])
 
 
 def _refillable(refined: np.ndarray, present: np.ndarray) -> np.ndarray:

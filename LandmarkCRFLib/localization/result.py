@@ -15,7 +15,7 @@ from ..crf.shapes import Pose
 from ..crf.uai import to_uai
 from ..data.geometry import Geometry
 from ..errors import InputError
-from .confidence import clues
+from .confidence import agree, clues
 
 if TYPE_CHECKING:
     from .model import Model
@@ -108,13 +108,16 @@ class Result:
 
     def alternatives(self, most: int = 5) -> list["Result"]:
         """Other answers that respect the pins, likeliest first. Each puts some landmark in a truly different place."""
-        plan, decider, kept = self._model.plan, self._model.decider, [self._decision]
+        plan, decider, kept = self._model.plan, self._model.decider, [self]
         rivals = challengers(self._decision, plan.margin * _ALTERNATIVE_TOLLS, cumulative=True)
         for rival in sorted(rivals, key=lambda rival: rival.energy):
-            rival = decider.completed(rival, self.conservative)
-            if len(kept) <= most and all(_differ(rival.points, other.points, plan.radius) for other in kept):
-                kept.append(rival)
-        return [Result(self._sighting, rival, self.pins, self.conservative) for rival in kept[1:]]
+            if len(kept) > most:
+                break
+            # Compared after the precision stage, which can bring two hypotheses to one place.
+            result = Result(self._sighting, decider.completed(rival, self.conservative), self.pins, self.conservative)
+            if not any(agree(result._upright, other._upright, plan.radius).all() for other in kept):
+                kept.append(result)
+        return kept[1:]
 
     def heatmap(self, name: str) -> sitk.Image:
         """Values of 0..1 on the model's working grid, placed in the image's physical space."""
@@ -142,7 +145,3 @@ class Result:
             raise InputError(f"the pin for {name!r} must be a position in or near the image, not {pin!r}")
         exact = len(pin) == self.geometry.user_dimension
         return tuple(map(float, pin if exact else self.geometry.to_user(point)[0]))
-
-
-def _differ(one: np.ndarray, other: np.ndarray, radius: float) -> bool:
-    return bool((np.linalg.norm(one - other, axis=1) > radius).any() or (np.isnan(one) != np.isnan(other)).any())

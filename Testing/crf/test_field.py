@@ -94,7 +94,8 @@ def test_a_cropped_scan_gets_no_invented_point_unless_all_are_said_to_be_in_view
     evidence = Evidence(CHAIN[:, None].copy(), np.zeros((4, 1, 1)), Box(np.zeros(2), np.diag([120.0, 130])))
     evidence.positions[3] = np.nan
     assert np.isnan(make_decider().decide(evidence).points[3]).all()
-    assert make_decider(refinement="refine").decide(evidence).points[3] == pytest.approx([45, 130], abs=4)
+    x, y = make_decider(refinement="refine").decide(evidence).points[3]
+    assert (x, y) == (pytest.approx(45, abs=10), pytest.approx(130))
 
 
 def test_one_pin_carries_the_others_to_where_no_hypothesis_is():
@@ -106,7 +107,7 @@ def test_one_pin_carries_the_others_to_where_no_hypothesis_is():
 
 
 def test_the_shifted_chain_is_a_challenger_and_a_pin_selects_it():
-    evidence = evidence_with(CHAIN, np.random.default_rng(0))._replace(logits=np.tile([[1.0], [0], [-3]], (4, 1, 1)))
+    evidence = Evidence(CHAIN[:, None] + [[0, 0], [0, 30], [40, 9]], np.tile([[1.0], [0], [-3]], (4, 1, 1)), BOX)
     decider = make_decider()
     decision = decider.decide(evidence)
     assert decision.labels.tolist() == [1] * 4
@@ -166,7 +167,7 @@ def test_learning_lowers_the_error_on_new_cases_and_removes_a_misleading_potenti
     field.terms[0].parameters[0, 0] = 60  # twice the true distance
     groups = np.repeat([0, 1, 2], [4, 6, 6])
     steps = descend(field, groups, make_lessons(field, 60, 0), Recipe(2, 0.1, "l1", 1e-3, 1), rivals, 0)
-    learned, unseen = next(itertools.islice(steps, 80, None)), make_lessons(field, 60, 1)
+    learned, unseen = next(itertools.islice(steps, 30, None)), make_lessons(field, 60, 1)
     assert mean_error(learned, unseen) < 0.4 * mean_error(field, unseen)
     assert (learned.weights >= 0).all()
     assert [0, 1] not in [

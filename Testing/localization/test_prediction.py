@@ -1,4 +1,5 @@
 import math
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -94,11 +95,20 @@ def test_pins_hold_exactly_add_up_and_leave_the_old_result_alone(flat_model, mon
     assert first.positions == before == pinned.resolve({}, unpin=[low, high]).positions
 
 
+def test_marking_a_landmark_absent_leaves_the_others_placed(flat_cases):
+    model = lcrf.train(flat_cases.first(8), settings={"effort": 0.1})
+    for case in flat_cases.cases[:4]:
+        result = model.predict(case.images)
+        placed = [name for name, point in result.positions.items() if point]
+        for name in placed:
+            assert sum(map(bool, result.resolve({name: None}).positions.values())) >= len(placed) - 2
+
+
 def test_a_pin_one_level_up_shifts_the_chain(flat_model):
     image, truth = spine_phantom(100, crop=False)
     names = flat_model.names
     shifted = flat_model.predict(image).resolve({names[3]: truth[names[4]]}).positions
-    assert all(is_right(shifted[name], truth[above]) for name, above in zip(names[2:5], names[3:6], strict=True))
+    assert all(is_right(shifted[name], truth[above]) for name, above in pairwise(names[2:6]))
 
 
 @pytest.mark.parametrize("pins", [{"nobody": None}, {"L5-S1": (1,)}, {"L5-S1": (np.nan, 0)}, {"L5-S1": "here"}])
