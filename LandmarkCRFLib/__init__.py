@@ -15,7 +15,10 @@ _HOMES = {
     "register_potential": "crf.potentials",
     "Model": "localization.model",
     "Result": "localization.result",
+    "train_segmenter": "segmentation.training",
+    "load_segmenter": "segmentation.segmenter_file",
     "evaluate": "evaluation.scoring",
+    "evaluate_segmenter": "evaluation.segment_scoring",
     "cross_validate": "evaluation.crossval",
 }
 __all__ = list(_HOMES)

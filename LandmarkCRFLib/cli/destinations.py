@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..data.archive import format_of
 from ..data.cases import Case
 from ..data.dataset import Dataset
 from ..data.files import suffix_of
@@ -37,16 +38,17 @@ def require_writable(folder: Path, wanted: Path) -> None:
         raise InputError(f"{wanted}: cannot be written: {error.strerror}") from error
 
 
-def require_model_destination(path: Path) -> None:
-    """A model replaces only another model."""
+def require_model_destination(path: Path, kind: str = "model") -> None:
+    """A model replaces only another model, and a segmenter another segmenter."""
     require_writable(path.parent, path)
     existing = path.resolve()  # `new/../file` exists as soon as the folder `new` is made
     if existing.is_dir():
-        raise InputError(f"{path}: is a folder; name the model's file, such as {path / 'model.lcrf'}")
+        raise InputError(f"{path}: is a folder; name the {kind}'s file, such as {path / kind}.lcrf")
     if suffix_of(path) in _DATA_SUFFIXES:
-        raise InputError(f"{path}: is the name of an image or an annotation; end a model's name in .lcrf")
-    if existing.exists() and suffix_of(path) != ".lcrf" and not _is_model(existing):
-        raise InputError(f"{path}: exists and is not a model, so nothing is written over it")
+        raise InputError(f"{path}: is the name of an image or an annotation; end a {kind}'s name in .lcrf")
+    found = format_of(existing) if existing.is_file() else None
+    if existing.exists() and found != f"landmarkcrf-{kind}" and (found or suffix_of(path) != ".lcrf"):
+        raise InputError(f"{path}: exists and is not a {kind}, so nothing is written over it")
 
 
 def sheet_destination(wanted: Path | None, dataset: Dataset) -> Path:
@@ -63,12 +65,3 @@ def sheet_destination(wanted: Path | None, dataset: Dataset) -> Path:
     if path.resolve().exists() and not is_sheet(path.resolve()):
         raise InputError(f"{path}: exists and is not a contact sheet; choose another name with -o")
     return path
-
-
-def _is_model(path: Path) -> bool:
-    from ..localization.model_file import load_model
-
-    try:
-        return path.is_file() and load_model(path) is not None
-    except InputError:
-        return False

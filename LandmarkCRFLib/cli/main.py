@@ -13,13 +13,15 @@ from .demo import demo
 from .evaluate import crossval, evaluate
 from .inspect import inspect
 from .predict import predict
+from .segment import segment
 from .train import train
+from .train_segmenter import train_segmenter
 
 INTERRUPTED = 130  # what shells report for Ctrl-C
 
 
 @click.group(
-    commands=[demo, check, train, predict, evaluate, crossval, inspect],
+    commands=[demo, check, train, predict, evaluate, crossval, inspect, train_segmenter, segment],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="landmarkcrf")

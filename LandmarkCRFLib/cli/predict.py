@@ -43,7 +43,7 @@ def predict(
     from .destinations import ReadyFolder
 
     model = load_model(model_file)
-    cases, failures = _find_cases(inputs, split)
+    cases, failures = find_cases(inputs, split)
     pinned = _pinned_cases(pin, cases) if pin else set()
     heatmap_names = [_heatmap_name(case, name) for case in cases for name in model.names] if heatmaps else []
     destination = ReadyFolder(output, cases, heatmap_names)
@@ -72,7 +72,7 @@ def predict(
         raise click.exceptions.Exit(1)
 
 
-def _find_cases(inputs: Sequence[Path], split: str | None) -> tuple[list["Case"], int]:
+def find_cases(inputs: Sequence[Path], split: str | None) -> tuple[list["Case"], int]:
     """The cases of all inputs that can be listed, and the number of those that cannot."""
     from ..data.inputs import find_inputs
 

@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from unicodedata import normalize
 
 from ..errors import InputError
 from .dicom import dicom_images, is_dicom
-from .files import PathLike, name_key, stem_of, suffix_of, visible_entries
+from .files import SEGMENTATION_SUFFIXES, PathLike, name_key, stem_of, suffix_of, visible_entries
 from .geometry import Unit
 from .images import IMAGE_SUFFIXES
 from .markups import MARKUPS_SUFFIXES
@@ -27,7 +27,7 @@ class Case:
     split: str | None = None
     fold: str | None = None
     spacing_mm: float | None = None
-    labels: Path | None = None  # the label map that cases.csv names
+    labels: Path | None = None  # the label map or .seg.nrrd with its masks
     channels: tuple[str, ...] = ("image",)  # the name of each image
 
     def __post_init__(self) -> None:
@@ -45,10 +45,32 @@ def file_named(folder: Path, name: str) -> Path | None:
 def list_cases(folder: Path) -> list[Case]:
     """The rows of `cases.csv`, or else one case for each image. Names of images may repeat."""
     if table := file_named(folder, "cases.csv"):
-        return _read_case_table(table)
-    return [
-        Case(stem_of(image.resolve() if image.name in ("", "..") else image), (image,)) for image in images_in(folder)
-    ]
+        return _with_masks_beside(_read_case_table(table))
+    return _with_masks_beside(
+        [Case(stem_of(image.resolve() if image.name in ("", "..") else image), (image,)) for image in images_in(folder)]
+    )
+
+
+def _with_masks_beside(cases: Sequence[Case]) -> list[Case]:
+    """A case that names no masks takes the .seg.nrrd of its image's stem, or else the one file such as `scan_mask`."""
+    exact: dict[tuple[Path, str], list[Path]] = {}
+    suffixed: dict[tuple[Path, str], list[Path]] = {}
+    images = {image for case in cases for image in case.images}
+    for folder in {case.images[0].parent for case in cases if not case.labels and case.images[0].parent.is_dir()}:
+        for file in visible_entries(folder):
+            stem, is_segmentation = name_key(stem_of(file)), suffix_of(file) in SEGMENTATION_SUFFIXES
+            if is_segmentation:
+                exact.setdefault((folder, stem), []).append(file)
+            mask = _MASK_STEM.fullmatch(stem)
+            if mask and (is_segmentation or suffix_of(file) in IMAGE_SUFFIXES) and file not in images:
+                suffixed.setdefault((folder, mask[1]), []).append(file)
+
+    def beside(case: Case) -> Path | None:
+        key = case.images[0].parent, name_key(stem_of(case.images[0]))
+        files = exact.get(key) or suffixed.get(key, [])
+        return files[0] if len(files) == 1 else None
+
+    return [replace(case, labels=case.labels or beside(case)) for case in cases]
 
 
 def has_splits(folder: PathLike) -> bool:

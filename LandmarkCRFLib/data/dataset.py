@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from ..errors import InputError
@@ -12,6 +13,8 @@ from .images import open_image
 from .landmark_tables import read_landmark_table
 from .landmarks import Annotation, LandmarkList
 from .markups import MARKUPS_SUFFIXES, read_markups
+from .mask_files import read_label_names, read_masks
+from .masks import Masks
 from .naming import landmark_names, without_default_labels
 from .tps import read_tps
 
@@ -47,6 +50,14 @@ class Dataset:
         """From the header alone."""
         return self.grids[case.name].geometry(str(case.images[0]), self.unit, case.spacing_mm)
 
+    def masks(self, case: Case, geometry: Geometry) -> Masks:
+        """None at all if the case has no file of them."""
+        return read_masks(case.labels, geometry, self._label_names) if case.labels else Masks(geometry, {})
+
+    @cached_property
+    def _label_names(self) -> dict[int, str] | None:
+        return _label_names(self.folder)
+
     def subset(self, cases: Iterable[Case]) -> "Dataset":
         return replace(self, cases=tuple(cases))
 
@@ -65,13 +76,14 @@ def _read_dataset(folder: Path, split: str | None) -> Dataset:
     if not every_case:
         raise InputError(f"{folder}: holds neither images nor a cases.csv that lists some")
     _refuse_same_names(every_case)
-    landmarks, orphans = _read_landmarks(folder, every_case)
+    landmarks, orphans = read_landmarks(folder, every_case)
     wanted = in_split(every_case, split, folder)
     cases = tuple(case for case in wanted if case.name in landmarks)
     if not cases:
         hint = f"; no image is called {orphans[0]!r}" if orphans else ""
         raise InputError(
-            f"{folder}: no image has landmarks, in a .mrk.json or .fcsv of its name, a .tps file or landmarks.csv{hint}"
+            f"{folder}: no image has landmarks, in a .mrk.json, .fcsv or .seg.nrrd of its name, a .tps file "
+            f"or landmarks.csv{hint}"
         )
     left_out = {case.name: NO_ANNOTATION for case in wanted if case.name not in landmarks}
     left_out |= dict.fromkeys(orphans, NO_IMAGE)
@@ -88,7 +100,7 @@ def _refuse_same_names(cases: Sequence[Case]) -> None:
             raise InputError(f"{case.images[0]}: has the same stem as {other.images[0].name}; keep one of the two")
 
 
-def _read_landmarks(folder: Path, cases: Sequence[Case]) -> tuple[dict[str, LandmarkList], list[str]]:
+def read_landmarks(folder: Path, cases: Sequence[Case]) -> tuple[dict[str, LandmarkList], list[str]]:
     """The annotated cases' landmarks, and the names of annotations that belong to no case."""
     table = file_named(folder, "landmarks.csv")
     tps = [entry for entry in visible_entries(folder) if suffix_of(entry) == ".tps"]
@@ -102,6 +114,9 @@ def _read_landmarks(folder: Path, cases: Sequence[Case]) -> tuple[dict[str, Land
     if table or tps:
         return _assign(read_landmark_table(table) if table else read_tps(tps[0]), cases)
 
+    if not markups:
+        return _centroids(cases, _label_names(folder)), []
+
     found: dict[str, LandmarkList] = {}
     for file, case in owned.items():
         listed = read_markups(file)
@@ -109,6 +124,25 @@ def _read_landmarks(folder: Path, cases: Sequence[Case]) -> tuple[dict[str, Land
             raise InputError(f"{file}: differs from {other.source.name}, which is for the same image; keep one")
     annotated = {name: listed for name, listed in found.items() if listed.is_annotated}
     return without_default_labels(annotated), [file.name for file in markups if file not in owned]
+
+
+def _label_names(folder: Path) -> dict[int, str] | None:
+    table = file_named(folder, "labels.csv")
+    return read_label_names(table) if table else None
+
+
+def _centroids(cases: Sequence[Case], label_names: Mapping[int, str] | None) -> dict[str, LandmarkList]:
+    """The landmarks of a set of masks alone."""
+    found = {}
+    for case in cases:
+        if case.labels:
+            geometry = open_image(case.images[0]).grid.geometry(str(case.images[0]))
+            listed = LandmarkList(case.labels, "physical", unlisted_are_absent=True)
+            for name, mask in read_masks(case.labels, geometry, label_names).items():
+                listed.add(name, tuple(geometry.to_physical(mask.centre(geometry)).tolist()))
+            if listed.is_annotated:
+                found[case.name] = listed
+    return found
 
 
 def _markups_files(folder: Path, cases: Sequence[Case]) -> list[Path]:

@@ -13,7 +13,8 @@ from .limits import MAX_TEXT_BYTES
 PathLike = str | os.PathLike[str]
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-_DOUBLE_SUFFIXES = (".nii.gz", ".mrk.json", ".seg.nrrd", ".seg.nhdr")
+SEGMENTATION_SUFFIXES = (".seg.nrrd", ".seg.nhdr")
+_DOUBLE_SUFFIXES = (".nii.gz", ".mrk.json", *SEGMENTATION_SUFFIXES)
 
 
 def suffix_of(path: Path) -> str:

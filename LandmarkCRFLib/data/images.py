@@ -11,12 +11,12 @@ import SimpleITK as sitk
 
 from ..errors import InputError
 from .dicom import is_dicom, open_dicom
-from .files import PathLike, suffix_of
+from .files import SEGMENTATION_SUFFIXES, PathLike, suffix_of
 from .itk import OpenImage, cause_of, grid_of, open_with_itk, pixels_of, write_image
 from .nifti import open_nifti
 from .pictures import PICTURE_SUFFIXES, open_picture
 
-__all__ = ["IMAGE_SUFFIXES", "PICTURE_SUFFIXES", "OpenImage", "grid_of", "open_image", "write_image"]
+__all__ = ["IMAGE_SUFFIXES", "PICTURE_SUFFIXES", "OpenImage", "grid_of", "open_image", "reading", "write_image"]
 
 _NIFTI_SUFFIXES = {".nii", ".nii.gz"}
 _READERS = {".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO", ".mha": "MetaImageIO", ".mhd": "MetaImageIO"}
@@ -29,11 +29,11 @@ def open_image(source: PathLike | sitk.Image) -> OpenImage:
         # The copy is ours alone, whatever the caller does to the image later.
         return OpenImage(name, grid_of(source, name), lambda: pixels_of(sitk.Image(source), name))
     path = Path(source)
-    with _reading(path):
+    with reading(path):
         opened = _open_file(path)
 
     def read_pixels() -> np.ndarray:
-        with _reading(path):
+        with reading(path):
             return opened.read_pixels()
 
     return replace(opened, read_pixels=read_pixels)
@@ -45,7 +45,7 @@ def _open_file(path: Path) -> OpenImage:
         raise InputError(f"{path}: no such file")
     if path.is_dir() or (suffix not in IMAGE_SUFFIXES and is_dicom(path)):
         return open_dicom(path)
-    if suffix in (".seg.nrrd", ".seg.nhdr"):
+    if suffix in SEGMENTATION_SUFFIXES:
         raise InputError(f"{path}: is a segmentation, not an image")
     if suffix not in IMAGE_SUFFIXES or not path.is_file():
         raise InputError(f"{path}: not an image in NIfTI, NRRD, MetaImage, DICOM, PNG, JPEG, TIFF or BMP format")
@@ -55,7 +55,7 @@ def _open_file(path: Path) -> OpenImage:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError:

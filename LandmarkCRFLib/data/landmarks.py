@@ -25,6 +25,16 @@ class Annotation:
         return ~np.isnan(self.points[:, 0])
 
 
+def positions_of(names: Sequence[str], annotation: Annotation, geometry: Geometry) -> dict[str, Position | None]:
+    """The annotated landmarks in user coordinates, and None for the absent ones."""
+    positions = geometry.to_user(annotation.points).tolist()
+    return {
+        name: tuple(positions[row]) if annotation.placed[row] else None
+        for row, name in enumerate(names)
+        if annotation.known[row]
+    }
+
+
 @dataclass
 class LandmarkList:
     """Both mappings go by `name_key`. A label without an entry in `positions` is not annotated."""

@@ -13,15 +13,26 @@ import SimpleITK as sitk
 
 from ..errors import InputError
 from .cases import Case
-from .files import PathLike, atomic_write, read_text, reporting_errors, stem_of, suffix_of, visible_entries
+from .files import (
+    SEGMENTATION_SUFFIXES,
+    PathLike,
+    atomic_write,
+    read_text,
+    reporting_errors,
+    stem_of,
+    suffix_of,
+    visible_entries,
+)
 from .geometry import Geometry
 from .images import IMAGE_SUFFIXES, write_image
 from .markups import MARKUPS_SUFFIXES, markups_text
+from .mask_files import write_masks
+from .masks import Masks
 from .tables import table_text
 from .tps import tps_text
 
 _RECORD = ".landmarkcrf-outputs"  # the checksum of every file that we have written here
-_ANNOTATION_SUFFIXES = (*MARKUPS_SUFFIXES, ".tps", ".seg.nrrd")
+_ANNOTATION_SUFFIXES = (*MARKUPS_SUFFIXES, ".tps", *SEGMENTATION_SUFFIXES)
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%\ud800-\udfff]|^[ .~-]|[ .]\Z')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9]|lpt[0-9]) *(\.|\Z)", re.IGNORECASE)
 _LONGEST_NAME = 120  # bytes, which leaves room for a second name and an extension
@@ -79,12 +90,12 @@ class OutputFolder:
     def _refuse_if_occupied(self, inputs: Iterable[Case]) -> None:
         if not self.folder.exists():
             return
-        for image in (image for case in inputs for image in case.images):
+        for image in (image for case in inputs for image in (*case.images, case.labels) if image):
             places = (image, image.parent, image.resolve().parent)
             if any(place.is_dir() and place.samefile(self.folder) for place in places):
                 raise InputError(f"{self.folder}: holds the input {image.name}; choose another output folder")
         entries = visible_entries(self.folder)
-        annotated = {stem_of(entry) for entry in entries if suffix_of(entry) in MARKUPS_SUFFIXES}
+        annotated = {stem_of(entry) for entry in entries if suffix_of(entry) in _ANNOTATION_SUFFIXES}
         recorded = self._recorded()
         for entry in entries:
             is_annotated_image = suffix_of(entry) in IMAGE_SUFFIXES and stem_of(entry) in annotated
@@ -118,6 +129,12 @@ class OutputFolder:
         notes = {name: f"confidence {value:.2f}" for name, value in prediction.confidence.items() if value is not None}
         text = markups_text(prediction.names, prediction.points, prediction.geometry, notes)
         return self.write_text(f"{safe_name(prediction.case)}.mrk.json", text)
+
+    def write_masks(self, case: str, masks: Masks) -> Path:
+        name = f"{safe_name(case)}.seg.nrrd"
+        with self.writing(name) as temporary:
+            write_masks(masks, temporary)
+        return self.folder / name
 
     def write_landmarks(self, predictions: Iterable[Prediction]) -> Path:
         return self.write_text("landmarks.csv", landmarks_table(predictions))

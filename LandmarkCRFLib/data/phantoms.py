@@ -11,6 +11,8 @@ from .files import PathLike, atomic_write
 from .images import grid_of, write_image
 from .landmarks import Position
 from .markups import write_markups
+from .mask_files import split_labels
+from .masks import Masks
 
 _VERTEBRAE = ["S1"] + [f"{part}{n}" for part, count in (("L", 5), ("T", 12), ("C", 7)) for n in range(count, 0, -1)]
 _PITCH_MM = 30.0  # from one disc to the next
@@ -24,7 +26,12 @@ def disc_names(count: int) -> list[str]:
     return [f"{upper}-{lower}" for lower, upper in pairwise(_VERTEBRAE[: count + 1])]
 
 
-def spine_phantom(
+def spine_phantom(seed: int, dimension: int = 2, **options: Any) -> tuple[sitk.Image, dict[str, Position | None]]:
+    """`segmented_phantom` without its masks."""
+    return segmented_phantom(seed, dimension, **options)[:2]
+
+
+def segmented_phantom(
     seed: int,
     dimension: int = 2,
     *,
@@ -33,8 +40,8 @@ def spine_phantom(
     size: tuple[int, ...] | None = None,
     rotation: float = 10.0,
     crop: bool = True,
-) -> tuple[sitk.Image, dict[str, Position | None]]:
-    """An 8-bit image and its disc centres in its physical space, in mm. A disc outside the image is None.
+) -> tuple[sitk.Image, dict[str, Position | None], Masks]:
+    """An 8-bit image, its disc centres in its physical space, in mm, and their masks. A disc outside the image is None.
 
     The sacrum is at the bottom of a 2D image, and inferior in a volume, whose axes are L, P and S. `spacing` defaults
     to 1.5 mm in 2D and 3 mm in 3D, and `size` to what the spine needs. The spine leans by up to `rotation` degrees.
@@ -60,7 +67,7 @@ def spine_phantom(
     corner = (low + high - (shape - 1) * step) / 2
     lines = np.ix_(*[(corner[axis] + step[axis] * np.arange(shape[axis])).astype("f4") for axis in range(dimension)])
     anatomy = [sum(np.float32(weight) * line for weight, line in zip(row, lines, strict=True)) for row in axes]
-    values = _draw(random, [np.asarray(axis) for axis in anatomy], heights, bend)
+    values, labels = _draw(random, [np.asarray(axis) for axis in anatomy], heights, bend)
 
     image = sitk.GetImageFromArray(np.ascontiguousarray(values.T), isVector=False)
     origin = random.uniform(-100, 100, dimension).round(1)
@@ -68,19 +75,26 @@ def spine_phantom(
     image.SetOrigin(origin.tolist())
     inside = np.all((centres >= corner) & (centres <= corner + (shape - 1) * step), axis=1)
     positions = [tuple(centre) for centre in (centres - corner + origin).tolist()]
-    return image, {name: positions[n] if inside[n] else None for n, name in enumerate(disc_names(landmarks))}
+    names, parts = disc_names(landmarks), dict(split_labels(labels, Path("phantom")))
+    geometry = grid_of(image, "phantom").geometry("phantom")
+    masks = Masks(geometry, {name: parts.get(n + 1) for n, name in enumerate(names) if inside[n]})
+    return image, {name: positions[n] if inside[n] else None for n, name in enumerate(names)}, masks
 
 
-def write_phantom_dataset(folder: PathLike, count: int, dimension: int = 2, seed: int = 0, **options: Any) -> Path:
-    """Write phantoms as Slicer would save them. `options` are those of `spine_phantom`."""
+def write_phantom_dataset(
+    folder: PathLike, count: int, dimension: int = 2, seed: int = 0, *, masks: bool = False, **options: Any
+) -> Path:
+    """Write phantoms as Slicer would save them, with a .seg.nrrd if `masks`. `options` go to `segmented_phantom`."""
     folder = Path(folder)
     for number, own_seed in enumerate(np.random.SeedSequence(seed).generate_state(count), 1):
-        image, positions = spine_phantom(int(own_seed), dimension, **options)
+        image, positions, discs = segmented_phantom(int(own_seed), dimension, **options)
         path = folder / f"phantom{number:03}.nrrd"
         with atomic_write(path) as temporary:
             write_image(image, temporary)
         points = np.array([position or (np.nan,) * dimension for position in positions.values()])
-        geometry = grid_of(image, str(path)).geometry(str(path))
+        geometry = discs.geometry
+        if masks:
+            discs.save(path.with_suffix(".seg.nrrd"))
         write_markups(path.with_suffix(".mrk.json"), list(positions), geometry.from_user(points), geometry)
     return folder
 
@@ -107,7 +121,9 @@ def _field_of_view(
 
 def _draw(
     random: np.random.Generator, anatomy: list[np.ndarray], heights: np.ndarray, bend: tuple[float, float, float]
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
+    """The grey values, and a label map that counts the discs from 1."""
+
     def soft(depth_mm: np.ndarray) -> np.ndarray:
         return np.clip(0.5 + depth_mm / 3, 0, 1)
 
@@ -115,7 +131,8 @@ def _draw(
     back = anatomy[1] - _curve(up, *bend)
     side = anatomy[2] if len(anatomy) == 3 else np.float32(0)
     radius = np.hypot(back, side)
-    to_disc = np.abs(up - heights.astype("f4")[np.searchsorted((heights[1:] + heights[:-1]) / 2, up)])
+    nearest = np.searchsorted((heights[1:] + heights[:-1]) / 2, up).astype(np.uint16)
+    to_disc = np.abs(up - heights.astype("f4")[nearest])
     below = np.maximum(-up, 0)
 
     column = soft(heights[-1] + 0.8 * _PITCH_MM - up) * soft(up)
@@ -127,4 +144,4 @@ def _draw(
     values = tissue + bone * bodies + disc * discs + 1.4 * bone * sacrum + fluid * canal
     values *= 1 + 0.15 * np.sin(up / 90 + back / 70 + random.uniform(0, 2 * np.pi))
     values += random.uniform(0.02, 0.05) * random.standard_normal(values.shape, dtype="f4")
-    return np.clip(values * random.uniform(160, 230), 0, 255).astype(np.uint8)
+    return np.clip(values * random.uniform(160, 230), 0, 255).astype(np.uint8), (nearest + 1) * (discs > 0.5)

@@ -8,7 +8,7 @@ from .cases import Case, CaseFinder
 from .files import PathLike, name_key, suffix_of
 from .geometry import Geometry
 from .landmark_tables import read_landmark_table
-from .landmarks import LandmarkList, Position
+from .landmarks import LandmarkList, Position, positions_of
 from .markups import MARKUPS_SUFFIXES, read_markups
 from .naming import numbers_of_one_list, renumbered, some_of
 from .tps import read_tps
@@ -32,8 +32,7 @@ def read_pins(
     for name, is_outside in zip(pinned, geometry.far_outside(annotation.points), strict=True):
         if is_outside:
             raise InputError(f"{path}: {name!r} lies outside the image{f' of {case.name!r}' if case else ''}")
-    positions = geometry.to_user(annotation.points).tolist()
-    return {name: tuple(positions[row]) if annotation.placed[row] else None for row, name in enumerate(pinned)}
+    return positions_of(pinned, annotation, geometry)
 
 
 def _list_for(path: Path, case: Case | None) -> LandmarkList:

@@ -3,16 +3,20 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 from ..data.cases import Case
 from ..data.outputs import Prediction
 from ..data.scan import Scan, read_scan
 from ..errors import InputError
-from ..localization.model import Model
-from ..localization.result import Result
+
+if TYPE_CHECKING:
+    from ..localization.model import Model
+    from ..localization.result import Result
+    from ..segmentation.segmenter import Segmenter
 
 
-def read_ahead(model: Model, cases: Sequence[Case]) -> Iterator[tuple[Case, Future[Scan]]]:
+def read_ahead(model: "Model | Segmenter", cases: Sequence[Case]) -> Iterator[tuple[Case, Future[Scan]]]:
     """Each case with its scan as the model takes it. A read that failed raises from `result()`; the others go on.
 
     Only one scan is read ahead, so memory does not grow with the number of cases.
@@ -20,18 +24,18 @@ def read_ahead(model: Model, cases: Sequence[Case]) -> Iterator[tuple[Case, Futu
     waiting: deque[tuple[Case, Future[Scan]]] = deque()
     with ThreadPoolExecutor(1) as reader:
         for case in cases:
-            waiting.append((case, reader.submit(_read, model, case)))
+            waiting.append((case, reader.submit(read_for, model, case)))
             if len(waiting) > 1:
                 yield waiting.popleft()
         yield from waiting
 
 
-def prediction_of(case: Case, result: Result) -> Prediction:
+def prediction_of(case: Case, result: "Result") -> Prediction:
     """The part of a result that is worth keeping for every case: no heatmaps."""
     return Prediction(case.name, tuple(result.positions), result.points, result.geometry, result.confidence)
 
 
-def _read(model: Model, case: Case) -> Scan:
+def read_for(model: "Model | Segmenter", case: Case) -> Scan:
     images = case.images
     if len(images) > 1:  # the columns of this data set may be in another order than those of the training set
         if set(case.channels) != set(model.channels):

@@ -1,0 +1,62 @@
+"""`landmarkcrf train-segmenter`."""
+
+from pathlib import Path
+from textwrap import indent
+from typing import TYPE_CHECKING
+
+import click
+
+from ..errors import InputError
+from . import options
+from .check import summary
+from .console import counted, one_line, progress_display, warn
+
+if TYPE_CHECKING:
+    from ..segmentation.plan import SegmenterPlan
+
+
+@click.command("train-segmenter")
+@options.dataset_argument
+@click.option("-o", "--output", metavar="SEGMENTER", type=options.PATH, required=True, help="The segmenter's file.")
+@click.option(
+    "--split", metavar="S", help="A value of the split column, or 'all'. Default: train, if there are splits."
+)
+@options.config_option
+@options.seed_option
+@click.option("--checkpoint", metavar="FILE", type=options.PATH, help="Lets an interrupted run go on from this file.")
+def train_segmenter(
+    folder: Path, output: Path, split: str | None, config: Path | None, seed: int, checkpoint: Path | None
+) -> None:
+    """Learn to segment the structure around each landmark, from masks."""
+    from ..data.check import refuse_if_wrong
+    from ..segmentation import training
+    from ..segmentation.plan import checked
+    from .destinations import require_model_destination, require_writable
+
+    require_model_destination(output, "segmenter")
+    if checkpoint:
+        require_writable(checkpoint.parent, checkpoint)
+    settings = options.read_settings(config)
+    try:
+        checked(settings)
+    except InputError as error:
+        raise InputError(f"{config}: {error}") from error
+    dataset = options.read_split(folder, split, default="train")
+    findings = refuse_if_wrong(dataset)
+
+    def show(plan: "SegmenterPlan") -> None:
+        for finding in findings:
+            warn(str(finding))
+        for case in dataset.cases:
+            if not case.labels:
+                warn(f"{case.name}: left out, because it has no masks")
+        lines = indent(plan.describe(), "  ")
+        click.echo(f"{one_line(summary(dataset))}\nPlan, with lengths in {dataset.unit}:\n{lines}")
+
+    with progress_display() as progress:
+        segmenter = training.train_segmenter(
+            dataset, settings=settings, seed=seed, progress=progress, checkpoint=checkpoint, on_plan=show
+        )
+    segmenter.save(output)
+    click.echo(f"Learned {counted(len(segmenter.names), 'structure')} in {counted(segmenter.steps, 'step')}")
+    click.echo(one_line(f"Wrote {output}"))
