@@ -19,6 +19,7 @@ class Example:
     known: np.ndarray  # (N,), False where not annotated
     patient: int
     fold: int
+    mirrored: bool = False
 
 
 class Hypotheses(NamedTuple):

@@ -29,7 +29,8 @@ class _Views:
     ) -> None:
         random = np.random.default_rng([seed, 0])
         count = max(plan.views, len(examples))
-        self.examples = [examples[k] for k in np.resize(random.permutation(len(examples)), count).tolist()]
+        order = sorted(random.permutation(len(examples)).tolist(), key=lambda k: examples[k].mirrored)
+        self.examples = [examples[k] for k in np.resize(order, count).tolist()]
         self.plain = np.arange(count) < len(examples)
         self.views: list[View] = [
             whole_view(example.image, plan.spacing) if plain else augmentation.view(example, plan.spacing, random)

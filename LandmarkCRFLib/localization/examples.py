@@ -10,6 +10,7 @@ from ..parallel import parallel_map
 from ..progress import Progress
 from .plan import Plan
 from .planning import Survey
+from .symmetry import with_mirror_images
 
 _FINE_BYTES = 2_000_000_000
 
@@ -37,4 +38,5 @@ def read_examples(dataset: Dataset, survey: Survey, plan: Plan, seed: int, progr
             image if fine[index] else image.coarse_only(), points, survey.known[index], patient, int(folds[patient])
         )
 
-    return parallel_map(read, range(len(dataset)), progress, "Reading images")
+    examples = parallel_map(read, range(len(dataset)), progress, "Reading images")
+    return with_mirror_images(examples, plan.spacing) if plan.mirroring else examples

@@ -34,6 +34,7 @@ class Plan(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     scaling: Annotated[float, Meta(ge=1, le=2)]
     contrast: Share
     cropped_share: Share
+    mirroring: bool
     search_rotation: Annotated[float, Meta(ge=0, le=180)]
     search_scaling: Annotated[float, Meta(ge=1, le=8)]
 

@@ -93,6 +93,7 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, surve
     choose("scaling", 1.12)
     choose("contrast", 0.4)
     choose("cropped_share", 0.3)
+    choose("mirroring", True)
 
     poses = survey.aligned_poses(rotate, rescale)
     shapes = np.array([points @ pose.undo.T for points, pose in zip(survey.points, poses, strict=True)])

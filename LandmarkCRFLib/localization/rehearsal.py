@@ -34,7 +34,7 @@ def rehearse(
     count = len(learned.learned.shape)
     sharp = [held for held in held_out if len(held.example.image.levels) > 1]
     most = max(40, _MOST_ANSWERS // count)
-    plain, augmented = ([held for held in sharp if held.plain == kind] for kind in (True, False))
+    plain, augmented = ([held for held in sharp if _is_as_given(held) == kind] for kind in (True, False))
     views = (plain[: max(2 * most // 3, most - len(augmented))] + augmented)[:most]
     node_limit, everyone = min(plan.node_limit, QUICK_NODE_LIMIT), np.ones(count, bool)
     deciders = [
@@ -69,12 +69,16 @@ def rehearse(
     decoy_weights = _DECOY_WEIGHT * weights[: len(decoyed)] * ~absent[len(views) :]
     calibration = Calibration.fit(seen, absent, right, np.concatenate([weights, decoy_weights]))
 
-    is_plain = np.array([held.plain for held in views])[:, None]
+    is_plain = np.array([_is_as_given(held) for held in views])[:, None]
     errors = np.linalg.norm(points[real] - truths, axis=-1)
     errors = errors[is_plain & np.isfinite(errors)]
     success = round(100 * float(right[real][is_plain & known].mean()), 2)
     mean_error = float(f"{errors.mean():.4g}") if len(errors) else None
     return Rehearsal(refillable, calibration, Expected(success, mean_error, int(is_plain.sum())))
+
+
+def _is_as_given(held: HeldOut) -> bool:
+    return held.plain and not held.example.mirrored
 
 
 def _decoy(held: HeldOut, decider: Decider) -> Decision:

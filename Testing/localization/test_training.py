@@ -10,6 +10,9 @@ import SimpleITK as sitk
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.crf.potentials import POTENTIALS
 from LandmarkCRFLib.data.phantoms import spine_phantom, write_phantom_dataset
+from LandmarkCRFLib.localization.examples import read_examples
+from LandmarkCRFLib.localization.planning import Survey
+from LandmarkCRFLib.progress import silent
 
 QUICK = {"effort": 0.05}
 
@@ -178,3 +181,29 @@ def test_bad_settings_are_named(flat_cases, settings, message):
 def test_too_few_cases_are_refused(flat_cases):
     with pytest.raises(lcrf.InputError, match="at least 3 patients"):
         lcrf.train(flat_cases.first(2))
+
+
+def test_mirror_images_are_added_for_symmetric_anatomy_alone(tmp_path, flat_cases):
+    def examples_of(dataset):
+        return read_examples(dataset, Survey.of(dataset), lcrf.make_plan(dataset), 0, silent)
+
+    def twins(seed):
+        (left, one), (right, other) = (
+            spine_phantom(s, landmarks=2, size=(60, 110), crop=False) for s in (seed, seed + 99)
+        )
+        image = sitk.GetImageFromArray(
+            np.hstack([sitk.GetArrayFromImage(left), sitk.GetArrayFromImage(right)[:, ::-1]])
+        )
+        truth = {f"left {name}": left.TransformPhysicalPointToContinuousIndex(at) for name, at in one.items()}
+        for name, at in other.items():
+            x, y = right.TransformPhysicalPointToContinuousIndex(at)
+            truth[f"right {name}"] = (119 - x, y)
+        image.SetSpacing([1.5, 1.5])
+        return [image], {name: tuple(np.multiply(at, 1.5)) for name, at in truth.items()}
+
+    examples = examples_of(table_dataset(tmp_path, [twins(seed) for seed in range(20)]))
+    assert len(examples) == 40
+    assert examples[20].points == pytest.approx(examples[0].points[[2, 3, 0, 1]] * [-1, 1])
+    assert (examples[20].patient, examples[20].fold) == (examples[0].patient, examples[0].fold)
+    # An evenly spaced chain is symmetric from end to end, but its ends do not look alike.
+    assert len(examples_of(flat_cases)) == len(flat_cases)
