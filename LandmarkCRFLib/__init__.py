@@ -20,6 +20,12 @@ _HOMES = {
     "evaluate": "evaluation.scoring",
     "evaluate_segmenter": "evaluation.segment_scoring",
     "cross_validate": "evaluation.crossval",
+    "crossval_study": "evaluation.crossval",
+    "evaluation_study": "evaluation.study",
+    "predict_batch": "evaluation.batch_predict",
+    "segment_batch": "evaluation.batch_segment",
+    "read_review": "evaluation.review",
+    "executor_for": "executors",
 }
 __all__ = list(_HOMES)
 

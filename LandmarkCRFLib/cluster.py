@@ -9,7 +9,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from time import monotonic
@@ -73,10 +73,13 @@ def connect(address: str, on_warning: Callable[[str], object] | None = None) -> 
     is_file = address.endswith(".json")
     if not address.strip() or (is_file and not Path(address).is_file()):  # Dask would start a cluster, or wait forever
         raise InputError(f"{address!r} is neither a scheduler's address, such as tcp://host:8786, nor its file")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures reach the user as one line of ours
-    with _reaching(address, ValueError, KeyError):
-        client = Client(**{"scheduler_file" if is_file else "address": address}, set_as_default=False)
-    with client:
+    with ExitStack() as stack:
+        log = logging.getLogger("distributed")
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)  # its failures reach the user as one line of ours
+        with _reaching(address, ValueError, KeyError):
+            place = {"scheduler_file" if is_file else "address": address}
+            client = stack.enter_context(Client(**place, set_as_default=False))
         with _reaching(address, ImportError):
             client.register_plugin(_Sweeper(), "landmarkcrf-sweeper")
             has_workers = bool(client.nthreads())

@@ -22,16 +22,24 @@ def code_blocks(text):
     return re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-def test_the_command_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for language, code in code_blocks(COMMAND_PAGE):
+def run_examples(page):
+    """Returns the Python blocks' variables. Blocks marked `bash` need more than one terminal, and are passed over."""
+    namespace = {}
+    for language, code in code_blocks((ROOT / "docs" / page).read_text(encoding="utf-8")):
         if language == "sh":
             for program, *arguments in map(shlex.split, code.splitlines()):
                 assert (program, main(arguments)) == ("landmarkcrf", 0), arguments
-        else:  # a file, named in its first line
+        elif language == "python":
+            exec(code, namespace)
+        elif language != "bash":  # a file, named in its first line
             name, content = code.removeprefix("# ").split("\n", 1)
             Path(name).write_text(content, encoding="utf-8")
+    return namespace
 
+
+def test_the_command_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples("command.md")
     assert Image.open("demo/overlay.png").width > 600
     assert main(["evaluate", "demo/spine.lcrf", "demo/test", "--radius", "5", "-o", "demo-scores"]) == 0
     demo = json.loads(Path("demo-scores/metrics.json").read_text(encoding="utf-8"))["overall"]
@@ -43,10 +51,16 @@ def test_the_command_examples_run(tmp_path, monkeypatch):
 
 def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    namespace = {}
-    for _, code in code_blocks((ROOT / "docs" / "python.md").read_text(encoding="utf-8")):
-        exec(code, namespace)
+    namespace = run_examples("python.md")
     assert namespace["corrected"].positions["L5-S1"] == pytest.approx((namespace["x"] + 2, namespace["y"]))
+
+
+def test_the_study_examples_run_and_write_the_files_that_the_page_lists(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples("studies.md")
+    page = (ROOT / "docs" / "studies.md").read_text(encoding="utf-8")
+    written = [path.name for path in Path("cross").glob("[!.]*")]
+    assert "report.html" in written and [name for name in written if f"`{name}`" not in page] == []
 
 
 @pytest.mark.parametrize("name", landmarkcrf.commands)

@@ -27,12 +27,12 @@ def demo(output: Path) -> None:
     """Train on generated spines and find the discs of new ones."""
     import LandmarkCRFLib as lcrf
 
+    from ..data.outputs import OutputFolder
     from ..data.phantoms import write_phantom_dataset
-    from .destinations import ReadyFolder
 
-    home = ReadyFolder(output, names=[MODEL, OVERLAY])
-    results = ReadyFolder(output / "results")
-    copies = {name: ReadyFolder(output / name) for name in ("training", "test")}
+    home = OutputFolder(output, names=[MODEL, OVERLAY])
+    results = OutputFolder(output / "results")
+    copies = {name: OutputFolder(output / name) for name in ("training", "test")}
     # The work is done on fresh phantoms, whatever an earlier run or the user has left in the output folder.
     with tempfile.TemporaryDirectory() as scratch:
         training = lcrf.read_dataset(write_phantom_dataset(Path(scratch, "training"), TRAINING_CASES, seed=0))

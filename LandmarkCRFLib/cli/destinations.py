@@ -1,41 +1,16 @@
 """Refusing an output path before the long work starts, if it cannot be written or would replace a user's file."""
 
-import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 
 from ..data.archive import format_of
-from ..data.cases import Case
 from ..data.dataset import Dataset
 from ..data.files import suffix_of
 from ..data.images import IMAGE_SUFFIXES
 from ..data.markups import MARKUPS_SUFFIXES
-from ..data.outputs import OutputFolder
+from ..data.outputs import require_writable
 from ..errors import InputError
 
 _DATA_SUFFIXES = {*IMAGE_SUFFIXES, *MARKUPS_SUFFIXES, ".csv", ".tps", ".dcm", ".seg.nrrd"}
-
-
-class ReadyFolder(OutputFolder):
-    """An output folder that is known to take the files `names`."""
-
-    def __init__(self, folder: Path, inputs: Iterable[Case] = (), names: Iterable[str] = ()) -> None:
-        require_writable(folder, folder)
-        super().__init__(folder, inputs)
-        recorded = self._recorded()
-        for name in names:
-            if (self.folder / name).exists():
-                self._refuse_unless_ours(self.folder / name, recorded, "was changed or not written by LandmarkCRF")
-
-
-def require_writable(folder: Path, wanted: Path) -> None:
-    """Try a nameless file in the nearest folder that exists, which leaves nothing behind."""
-    try:
-        nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists() or place.is_symlink())
-        with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
-            probe.write(b"x")
-    except OSError as error:
-        raise InputError(f"{wanted}: cannot be written: {error.strerror}") from error
 
 
 def require_model_destination(path: Path, kind: str = "model") -> None:
@@ -49,6 +24,13 @@ def require_model_destination(path: Path, kind: str = "model") -> None:
     found = format_of(existing) if existing.is_file() else None
     if existing.exists() and found != f"landmarkcrf-{kind}" and (found or suffix_of(path) != ".lcrf"):
         raise InputError(f"{path}: exists and is not a {kind}, so nothing is written over it")
+
+
+def checkpoint_destination(wanted: Path | None, output: Path) -> Path:
+    """Training refuses a file there that is not its own checkpoint."""
+    path = wanted or output.with_name(f"{output.name}.checkpoint")
+    require_writable(path.parent, path)
+    return path
 
 
 def sheet_destination(wanted: Path | None, dataset: Dataset) -> Path:

@@ -1,11 +1,15 @@
 """`landmarkcrf evaluate` and `landmarkcrf crossval`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from . import options
-from .console import progress_display
+from .console import one_line, progress_display
+
+if TYPE_CHECKING:
+    from ..evaluation.study import Study
 
 
 @click.command()
@@ -15,7 +19,7 @@ from .console import progress_display
 @options.radius_option
 @options.conservative_option
 @click.option("--segmenter", "segmenter_file", metavar="SEGMENTER", type=options.PATH, help="Also score its masks.")
-@click.option("-o", "--output", metavar="DIR", type=options.PATH, help="Also write the figures as JSON and CSV.")
+@click.option("-o", "--output", metavar="DIR", type=options.PATH, help="Also write a report: HTML, JSON and CSV.")
 def evaluate(
     model_file: Path,
     folder: Path,
@@ -27,63 +31,80 @@ def evaluate(
 ) -> None:
     """Score a model on annotated images. A segmenter in its place is scored at the annotated landmarks."""
     from ..data.archive import format_of
-    from ..evaluation import scoring, segment_scoring
-    from ..evaluation.report import REPORT_FILES
+    from ..evaluation.segment_scoring import require_partners
+    from ..evaluation.study import evaluation_study
     from ..localization.model_file import load_model
-    from ..progress import part
     from ..segmentation.segmenter_file import SIGNATURE, load_segmenter
-    from .destinations import ReadyFolder
 
     if segmenter_file is None and format_of(model_file) == SIGNATURE.format:
         model, segmenter_file = None, model_file
     else:
         model = load_model(model_file)
     dataset = options.read_split(folder, split, default="test")
-    files = [*(REPORT_FILES if model else ()), *([segment_scoring.OVERLAP_FILE] if segmenter_file else ())]
-    destination = ReadyFolder(output, dataset.cases, files) if output else None
-    if segmenter := load_segmenter(segmenter_file) if segmenter_file else None:
-        segment_scoring.require_scorable(segmenter, dataset)
-        if model:
-            segment_scoring.require_partners(model, segmenter, model_file)
+    segmenter = load_segmenter(segmenter_file) if segmenter_file else None
+    if model and segmenter:
+        require_partners(model, segmenter, model_file)
     options.warn_of_left_out(dataset)
-
-    report, overlaps, turn = None, None, bool(model) / (bool(model) + bool(segmenter))
     with progress_display() as progress:
-        if model:
-            localizing = part(progress, 0, turn)
-            report = scoring.evaluate(model, dataset, radius, conservative=conservative, progress=localizing)
-        if segmenter:
-            overlaps = segment_scoring.evaluate_segmenter(segmenter, dataset, report, progress=part(progress, turn, 1))
-    reports = [each for each in (report, overlaps) if each]
-    if destination:
-        for each in reports:
-            each.save(destination)
-    click.echo("\n\n".join(each.describe() for each in reports))
+        study = evaluation_study(
+            dataset, model, segmenter, output=output, radius=radius, conservative=conservative, progress=progress
+        )
+    _conclude(study, output)
 
 
 @click.command()
 @options.dataset_argument
 @click.option("--folds", metavar="K", type=int, help="How many folds, unless there is a fold column. Default: 5.")
-@click.option("-o", "--output", metavar="DIR", type=options.PATH, required=True, help="Where the tables go.")
+@click.option("-o", "--output", metavar="DIR", type=options.PATH, required=True, help="Where the report goes.")
 @options.config_option
 @options.seed_option
 @options.radius_option
+@click.option("--segmenter", is_flag=True, help="Also train and score a segmenter in each fold.")
+@click.option("--segmenter-only", is_flag=True, help="Train no model, and segment at the annotated landmarks.")
+@click.option("--segmenter-config", metavar="FILE.toml", type=options.PATH, help="Overrides the segmenter's plan.")
+@options.cluster_option
 def crossval(
-    folder: Path, folds: int | None, output: Path, config: Path | None, seed: int, radius: float | None
+    folder: Path,
+    folds: int | None,
+    output: Path,
+    config: Path | None,
+    seed: int,
+    radius: float | None,
+    segmenter: bool,
+    segmenter_only: bool,
+    segmenter_config: Path | None,
+    cluster: str | None,
 ) -> None:
     """Score every case by cross-validation, grouped by patient."""
+    segmenter = segmenter or segmenter_only
+    if segmenter_config and not segmenter:
+        raise click.UsageError("--segmenter-config needs --segmenter or --segmenter-only")
+    if config and segmenter_only:
+        raise click.UsageError("--config is for the model; with --segmenter-only, use --segmenter-config")
     from ..data.dataset import read_dataset
-    from ..evaluation.crossval import cross_validate
-    from ..evaluation.report import REPORT_FILES
-    from .destinations import ReadyFolder
-    from .train import plan_after_check
+    from ..evaluation.crossval import crossval_study
+    from ..evaluation.study import study_folder
+    from .train import plan_after_check, warn_or_refuse
+    from .train_segmenter import read_segmenter_settings
 
-    settings = options.read_settings(config)
+    settings, segmenter_settings = options.read_settings(config), read_segmenter_settings(segmenter_config)
     dataset = read_dataset(folder)
-    destination = ReadyFolder(output, dataset.cases, REPORT_FILES)
-    plan_after_check(dataset, settings, config)  # only to refuse early: each fold makes a plan of its own
-    with progress_display() as progress:
-        report = cross_validate(dataset, folds, settings=settings, seed=seed, radius=radius, progress=progress)
-    destination.write_landmarks(report.predictions)
-    report.save(destination)
-    click.echo(report.describe())
+    study_folder(output, dataset, not segmenter_only, segmenter, True)
+    if segmenter_only:
+        warn_or_refuse(dataset)
+    else:
+        plan_after_check(dataset, settings, config)  # only to refuse early: each fold makes a plan of its own
+    with options.executor_for(cluster) as executor, progress_display() as progress:
+        study = crossval_study(
+            dataset, folds, output=output, model=not segmenter_only, segmenter=segmenter, settings=settings,
+            segmenter_settings=segmenter_settings, seed=seed, radius=radius, executor=executor, progress=progress,
+        )  # fmt: skip
+    _conclude(study, output)
+
+
+def _conclude(study: "Study", output: Path | None) -> None:
+    from ..evaluation.study import PAGE_FILE
+
+    click.echo(study.describe())
+    if output:
+        click.echo(one_line(f"The report is {output / PAGE_FILE}"), err=True)

@@ -20,29 +20,29 @@ def inspect(model_file: Path, output: Path | None, uai: Path | None) -> None:
     if uai and not output:
         raise click.UsageError("--uai needs -o DIR")
     from ..data.inputs import find_inputs
-    from ..data.outputs import safe_name
+    from ..data.outputs import OutputFolder, safe_name
     from ..data.tables import table_text
     from ..evaluation.batch import read_ahead
-    from ..evaluation.inspection import describe_graph, potentials_of, save_graph
+    from ..evaluation.inspection import graph_of, save_graph
     from ..localization.model_file import load_model
-    from .destinations import ReadyFolder
 
     model = load_model(model_file)
+    graph = graph_of(model)
     if output:
         exports = {case: f"{safe_name(case.name)}.uai" for case in find_inputs([uai] if uai else [])}
-        destination = ReadyFolder(output, exports, [PLAN, POTENTIALS, GRAPH, *exports.values()])
+        destination = OutputFolder(output, exports, [PLAN, POTENTIALS, GRAPH, *exports.values()])
         for case, scan in read_ahead(model, list(exports)):
-            destination.write_text(exports[case], model.predict(scan.result()).to_uai())
-        destination.write_text(PLAN, f"{model.plan.describe()}\n")
+            destination.write(exports[case], model.predict(scan.result()).to_uai())
+        destination.write(PLAN, f"{model.plan.describe()}\n")
         header = ["kind", "weight", "missing_energy", "landmark_1", "landmark_2", "landmark_3"]
         rows = [
             [each.kind, each.weight, each.missing_energy, *[*(model.names[k] for k in each.members), "", ""][:3]]
-            for each in potentials_of(model)
+            for each in graph.potentials
         ]
-        destination.write_text(POTENTIALS, table_text([header, *rows]))
+        destination.write(POTENTIALS, table_text([header, *rows]))
         with destination.writing(GRAPH) as path:
-            save_graph(path, model)
+            save_graph(path, graph)
 
     click.echo(one_line(f"{model_file}: {model.dimension}D, in {model.unit}, channels: {', '.join(model.channels)}"))
     click.echo(one_line(f"{counted(len(model.names), 'landmark')}: {', '.join(model.names)}"))
-    click.echo(f"{expectation(model)}\n\n{model.plan.describe()}\n\n{describe_graph(model)}")
+    click.echo(f"{expectation(model)}\n\n{model.plan.describe()}\n\n{graph.describe()}")

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from .console import warn
 
 if TYPE_CHECKING:
     from ..data.dataset import Dataset
+    from ..executors import Executor
 
 PATH = click.Path(path_type=Path, readable=False)  # the library says what is wrong with a path
 
@@ -25,6 +27,21 @@ radius_option = click.option(
     type=float,
     help="How close counts as right: in mm, or in pixels without spacing_mm. Default: the model's own.",
 )
+checkpoint_option = click.option(
+    "--checkpoint",
+    metavar="FILE",
+    type=PATH,
+    help="From where a network's interrupted training goes on. Default: the output's name with .checkpoint added.",
+)
+cluster_option = click.option(
+    "--cluster", metavar="ADDRESS", help="Run on Dask: the scheduler's address, or its .json file."
+)
+
+
+def executor_for(cluster: str | None) -> "AbstractContextManager[Executor]":
+    from .. import executors
+
+    return executors.executor_for(cluster, warn)
 
 
 def _share(context: click.Context, parameter: click.Parameter, value: float) -> float:

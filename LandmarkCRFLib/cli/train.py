@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..localization.model import Model
     from ..localization.plan import Plan
 
-LOCALIZERS = ("trees",)
+LOCALIZERS = ("trees", "unet", "cpm", "joint", "trees+unet")  # spelt out, so that --help loads no library
 
 
 @click.command()
@@ -30,6 +30,8 @@ LOCALIZERS = ("trees",)
 @click.option("--localizer", type=click.Choice(LOCALIZERS), help="What recognizes the landmarks. Default: trees.")
 @options.config_option
 @options.seed_option
+@options.checkpoint_option
+@options.cluster_option
 def train(
     folder: Path,
     output: Path,
@@ -38,20 +40,27 @@ def train(
     localizer: str | None,
     config: Path | None,
     seed: int,
+    checkpoint: Path | None,
+    cluster: str | None,
 ) -> None:
     """Learn a model from annotated images."""
     from ..localization import training
-    from .destinations import require_model_destination
+    from .destinations import checkpoint_destination, require_model_destination
 
     require_model_destination(output)
     settings = options.read_settings(config) | ({"localizer": localizer} if localizer else {})
     dataset = options.read_split(folder, split, default="train")
     dataset = dataset.first(first or len(dataset))
     plan = plan_after_check(dataset, settings, config)
+    checkpoint = checkpoint_destination(checkpoint, output) if plan.network else None
+    if cluster is not None and plan.search != "full":
+        warn('a cluster runs only the parameter grid, which is large only with search = "full"')
     click.echo(f"{one_line(summary(dataset))}\nPlan, with lengths in {dataset.unit}:\n{indent(plan.describe(), '  ')}")
 
-    with progress_display() as progress:
-        model = training.train(dataset, settings=settings, seed=seed, progress=progress)
+    with options.executor_for(cluster) as executor, progress_display() as progress:
+        model = training.train(
+            dataset, settings=settings, seed=seed, progress=progress, checkpoint=checkpoint, executor=executor
+        )
     model.save(output)
     click.echo(f"{expectation(model)}\n{one_line(f'Wrote {output}')}")
 
@@ -65,13 +74,18 @@ def expectation(model: "Model") -> str:
     )
 
 
-def plan_after_check(dataset: "Dataset", settings: Mapping[str, Any], config: Path | None) -> "Plan":
-    """Show the data check's warnings, and refuse wrong data or settings."""
+def warn_or_refuse(dataset: "Dataset") -> None:
     from ..data.check import refuse_if_wrong
-    from ..localization.planning import Survey, make_plan
 
     for finding in refuse_if_wrong(dataset):
         warn(str(finding))
+
+
+def plan_after_check(dataset: "Dataset", settings: Mapping[str, Any], config: Path | None) -> "Plan":
+    """Show the data check's warnings, and refuse wrong data or settings."""
+    from ..localization.planning import Survey, make_plan
+
+    warn_or_refuse(dataset)
     survey = Survey.of(dataset)
     try:
         return make_plan(dataset, settings, survey)

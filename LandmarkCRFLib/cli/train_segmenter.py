@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from textwrap import indent
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -23,24 +23,18 @@ if TYPE_CHECKING:
 )
 @options.config_option
 @options.seed_option
-@click.option("--checkpoint", metavar="FILE", type=options.PATH, help="Lets an interrupted run go on from this file.")
+@options.checkpoint_option
 def train_segmenter(
     folder: Path, output: Path, split: str | None, config: Path | None, seed: int, checkpoint: Path | None
 ) -> None:
     """Learn to segment the structure around each landmark, from masks."""
     from ..data.check import refuse_if_wrong
     from ..segmentation import training
-    from ..segmentation.plan import checked
-    from .destinations import require_model_destination, require_writable
+    from .destinations import checkpoint_destination, require_model_destination
 
     require_model_destination(output, "segmenter")
-    if checkpoint:
-        require_writable(checkpoint.parent, checkpoint)
-    settings = options.read_settings(config)
-    try:
-        checked(settings)
-    except InputError as error:
-        raise InputError(f"{config}: {error}") from error
+    checkpoint = checkpoint_destination(checkpoint, output)
+    settings = read_segmenter_settings(config)
     dataset = options.read_split(folder, split, default="train")
     findings = refuse_if_wrong(dataset)
 
@@ -60,3 +54,14 @@ def train_segmenter(
     segmenter.save(output)
     click.echo(f"Learned {counted(len(segmenter.names), 'structure')} in {counted(segmenter.steps, 'step')}")
     click.echo(one_line(f"Wrote {output}"))
+
+
+def read_segmenter_settings(config: Path | None) -> dict[str, Any]:
+    from ..segmentation.plan import checked
+
+    settings = options.read_settings(config)
+    try:
+        checked(settings)
+    except InputError as error:
+        raise InputError(f"{config}: {error}") from error
+    return settings

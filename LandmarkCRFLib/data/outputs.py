@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from .files import (
     SEGMENTATION_SUFFIXES,
     PathLike,
     atomic_write,
+    name_key,
     read_text,
     reporting_errors,
     stem_of,
@@ -37,6 +39,8 @@ _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%\ud800-\udfff]|^[ .~-]|[ .]\Z')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9]|lpt[0-9]) *(\.|\Z)", re.IGNORECASE)
 _LONGEST_NAME = 120  # bytes, which leaves room for a second name and an extension
 
+Content = str | sitk.Image | Masks
+
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
@@ -45,6 +49,15 @@ class Prediction:
     points: np.ndarray  # (N, D) in the frame; NaN where absent
     geometry: Geometry
     confidence: Mapping[str, float | None] = field(default_factory=dict)
+
+    def points_of(self, names: Sequence[str]) -> np.ndarray:
+        """In the order of `names`, which match in any letter case. NaN for one that the model lacks."""
+        own = dict(zip(map(name_key, self.names), self.points, strict=True))
+        return np.array([own.get(name_key(name), np.full(self.geometry.dimension, np.nan)) for name in names])
+
+    def markups_text(self) -> str:
+        notes = {name: f"confidence {value:.2f}" for name, value in self.confidence.items() if value is not None}
+        return markups_text(self.names, self.points, self.geometry, notes)
 
 
 def safe_name(name: str) -> str:
@@ -57,35 +70,61 @@ def safe_name(name: str) -> str:
     return safe
 
 
+def markups_name(case: str) -> str:
+    return f"{safe_name(case)}.mrk.json"
+
+
+def masks_name(case: str) -> str:
+    return f"{safe_name(case)}.seg.nrrd"
+
+
 def landmarks_table(predictions: Iterable[Prediction]) -> str:
     """The text of `landmarks.csv`."""
-    predictions = list(predictions)
+    return "".join(_table_pieces(list(predictions)))
+
+
+def _table_pieces(predictions: Iterable[Prediction]) -> Iterator[str]:
     axes = "xyz"[: max((prediction.geometry.user_dimension for prediction in predictions), default=2)]
-    rows: list[Sequence[object]] = [["case", "landmark", *axes, "status", "confidence"]]
+    yield table_text([["case", "landmark", *axes, "status", "confidence"]])
     for prediction in predictions:
         positions = np.zeros((len(prediction.names), len(axes)))
         positions[:, : prediction.geometry.user_dimension] = prediction.geometry.to_user(prediction.points)
+        rows = []
         for name, position in zip(prediction.names, positions.tolist(), strict=True):
             confidence = prediction.confidence.get(name)
             is_absent = np.isnan(position[0])
             cells = [None if is_absent else round(value, 6) + 0.0 for value in position]
             rounded = None if confidence is None else round(float(confidence), 4)
             rows.append([prediction.case, name, *cells, "absent" if is_absent else "placed", rounded])
-    return table_text(rows)
+        yield table_text(rows)
+
+
+def require_writable(folder: Path, wanted: Path) -> None:
+    """Try a nameless file in the nearest folder that exists, which leaves nothing behind."""
+    try:
+        nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists() or place.is_symlink())
+        with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
+            probe.write(b"x")
+    except OSError as error:
+        raise InputError(f"{wanted}: cannot be written: {error.strerror}") from error
 
 
 class OutputFolder:
-    """Refuses, when made, a folder that holds a data set, annotations or the inputs. Creates it on the first write.
+    """Refuses, when made, a folder that holds a data set, annotations or the inputs, or that cannot take the files
+    `names`. Creates it on the first write.
 
     A file is replaced only if it is still, byte for byte, one that an `OutputFolder` wrote there.
     """
 
-    def __init__(self, folder: PathLike, inputs: Iterable[Case] = ()) -> None:
+    def __init__(self, folder: PathLike, inputs: Iterable[Case] = (), names: Iterable[str] = ()) -> None:
+        require_writable(Path(folder), Path(folder))
         # A path such as `new/../images` does not exist until it is written to, and then is another folder.
         self.folder = Path(folder).resolve() if ".." in Path(folder).parts else Path(folder)
         self._checksums: set[str] | None = None
         with reporting_errors(self.folder):
             self._refuse_if_occupied(inputs)
+            for name in names:
+                self._refuse_to_replace(self.folder / name)
 
     def _refuse_if_occupied(self, inputs: Iterable[Case]) -> None:
         if not self.folder.exists():
@@ -110,40 +149,38 @@ class OutputFolder:
         path = self.folder / name
         with atomic_write(path) as temporary:
             yield temporary
-            if path.exists():  # checked again, since a person may have saved it while we worked
-                self._refuse_unless_ours(path, self._recorded(), "was changed or not written by LandmarkCRF")
+            self._refuse_to_replace(path)  # again, since a person may have saved it while we worked
             # Recorded first, so that the old and the new file both count as ours whenever the process is killed.
             self._record(_checksum(temporary))
 
-    def write_text(self, name: str, text: str) -> Path:
+    def write(self, name: str, content: Content | Iterator[str]) -> Path:
         with self.writing(name) as temporary:
-            temporary.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
-        return self.folder / name
-
-    def write_image(self, name: str, image: sitk.Image) -> Path:
-        with self.writing(name) as temporary:
-            write_image(image, temporary)
+            if isinstance(content, sitk.Image):
+                write_image(content, temporary)
+            elif isinstance(content, Masks):
+                write_masks(content, temporary)
+            else:
+                with temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                    file.writelines([content] if isinstance(content, str) else content)
         return self.folder / name
 
     def write_markups(self, prediction: Prediction) -> Path:
-        notes = {name: f"confidence {value:.2f}" for name, value in prediction.confidence.items() if value is not None}
-        text = markups_text(prediction.names, prediction.points, prediction.geometry, notes)
-        return self.write_text(f"{safe_name(prediction.case)}.mrk.json", text)
-
-    def write_masks(self, case: str, masks: Masks) -> Path:
-        name = f"{safe_name(case)}.seg.nrrd"
-        with self.writing(name) as temporary:
-            write_masks(masks, temporary)
-        return self.folder / name
+        return self.write(markups_name(prediction.case), prediction.markups_text())
 
     def write_landmarks(self, predictions: Iterable[Prediction]) -> Path:
-        return self.write_text("landmarks.csv", landmarks_table(predictions))
+        """Goes through `predictions` twice, and holds only one of them at a time unless they are an iterator."""
+        again = list(predictions) if isinstance(predictions, Iterator) else predictions
+        return self.write("landmarks.csv", _table_pieces(again))
 
     def write_tps(self, predictions: Iterable[Prediction], cases: Iterable[Case]) -> Path:
         """`landmarks.tps`, for two-dimensional images. Its points are numbered in the order of the names."""
         images = {case.name: case.images[0].name for case in cases}
         specimens = ((images[one.case], one.points, one.geometry) for one in predictions)
-        return self.write_text("landmarks.tps", tps_text(specimens))
+        return self.write("landmarks.tps", tps_text(specimens))
+
+    def checksum(self, name: str) -> str | None:
+        """None if there is no such file."""
+        return _checksum(self.folder / name) if (self.folder / name).is_file() else None
 
     def _recorded(self) -> set[str]:
         if self._checksums is None:
@@ -158,6 +195,10 @@ class OutputFolder:
                 record.flush()
                 os.fsync(record.fileno())
             self._recorded().add(checksum)
+
+    def _refuse_to_replace(self, path: Path) -> None:
+        if path.exists():
+            self._refuse_unless_ours(path, self._recorded(), "was changed or not written by LandmarkCRF")
 
     def _refuse_unless_ours(self, path: Path, recorded: set[str], cause: str) -> None:
         if not path.is_file() or _checksum(path) not in recorded:

@@ -1,11 +1,14 @@
 """Dividing a data set for cross-validation, so that no model sees the patients that it is tested on."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 from sklearn.model_selection import GroupKFold
 
 from ..data.cases import Case
+from ..data.check import _fingerprint
 from ..data.dataset import Dataset
 from ..data.files import natural_key
 from ..errors import InputError
@@ -17,11 +20,15 @@ DEFAULT_FOLDS = 5
 class Fold:
     training: Dataset
     test: Dataset
+    name: str = ""
 
 
 def make_folds(dataset: Dataset, count: int | None = None, seed: int = 0) -> tuple[list[Fold], list[str]]:
-    """The folds, and notes for the user. They follow the `fold` column if there is one, and else the patients."""
-    notes = []
+    """The folds, and notes for the user. They follow the `fold` column if there is one, and else the patients.
+
+    Patients who share an image count as one, under the first one's name.
+    """
+    dataset, notes = _with_copies_joined(dataset)
     if any(case.fold for case in dataset.cases):
         groups = _by_column(dataset)
         if count not in (None, len(groups)):
@@ -37,7 +44,28 @@ def make_folds(dataset: Dataset, count: int | None = None, seed: int = 0) -> tup
             )
     else:
         groups = _by_patient(dataset, count, seed)
-    return [Fold(_training_set(dataset, group), dataset.subset(group)) for group in groups], notes
+    return [
+        Fold(_training_set(dataset, group), dataset.subset(group), group[0].fold or str(number))
+        for number, group in enumerate(groups, 1)
+    ], notes
+
+
+def _with_copies_joined(dataset: Dataset) -> tuple[Dataset, list[str]]:
+    sizes = Counter(dataset.geometry(case).size for case in dataset.cases)
+    patients = DisjointSet(case.patient for case in dataset.cases)
+    first: dict[bytes, Case] = {}
+    copies = []
+    for case in (case for case in dataset.cases if sizes[dataset.geometry(case).size] > 1):
+        if isinstance(fingerprint := _fingerprint(case), InputError):
+            raise fingerprint
+        original = first.setdefault(fingerprint, case)
+        if patients.merge(original.patient, case.patient):
+            copies.append(f"{original.name!r} and {case.name!r}")
+    if not copies:
+        return dataset, []
+    names: dict[str, str] = {}
+    cases = [replace(case, patient=names.setdefault(patients[case.patient], case.patient)) for case in dataset.cases]
+    return dataset.subset(cases), [f"Cases with the same image, such as {copies[0]}, count as one patient."]
 
 
 def _by_column(dataset: Dataset) -> list[list[Case]]:

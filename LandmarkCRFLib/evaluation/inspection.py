@@ -6,11 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.collections import LineCollection
 
 from ..localization.model import Model
-from .drawing import picture_file, short, view_planes
 from .report import aligned
 
 
@@ -21,32 +18,47 @@ class LearnedPotential(NamedTuple):
     missing_energy: float
 
 
-def potentials_of(model: Model) -> list[LearnedPotential]:
+class LearnedGraph(NamedTuple):
+    names: tuple[str, ...]
+    shape: np.ndarray  # the landmarks' mean positions
+    potentials: list[LearnedPotential]
+    removed: dict[str, int]
+
+    def counts(self) -> dict[str, tuple[int, int]]:
+        """How many potentials of each kind learning kept, and how many it removed."""
+        kept = Counter(potential.kind for potential in self.potentials)
+        return {kind: (kept[kind], self.removed.get(kind, 0)) for kind in {**kept, **self.removed}}
+
+    def describe(self) -> str:
+        rows = [[kind, *map(str, counts)] for kind, counts in self.counts().items()]
+        return aligned([["Potential", "Kept", "Removed"], *rows])
+
+
+def graph_of(model: Model) -> LearnedGraph:
     field = model.decider.field
     cliques = [("unary", (index % len(model.names),)) for index in range(field.unaries)]
     cliques += [(terms.kind, tuple(clique)) for terms in field.terms for clique in terms.cliques.tolist()]
-    return [
+    potentials = [
         LearnedPotential(*clique, weight, missing)
         for clique, weight, missing in zip(cliques, field.weights.tolist(), field.missing.tolist(), strict=True)
     ]
+    return LearnedGraph(model.names, field.shape, potentials, model.removed)
 
 
-def describe_graph(model: Model) -> str:
-    """How many potentials of each kind learning kept, and how many it removed."""
-    kept = Counter(potential.kind for potential in potentials_of(model))
-    rows = [[kind, str(kept[kind]), str(model.removed.get(kind, 0))] for kind in {**kept, **model.removed}]
-    return aligned([["Potential", "Kept", "Removed"], *rows])
-
-
-def save_graph(path: Path, model: Model) -> None:
+def save_graph(path: Path, graph: LearnedGraph) -> None:
     """Draw a line between landmarks that share a potential. A 3D shape is seen from two sides."""
+    from matplotlib import colormaps
+    from matplotlib.collections import LineCollection
+
+    from .drawing import picture_file, short, view_planes
+
     strengths: dict[tuple[int, int], float] = {}
-    for potential in potentials_of(model):
+    for potential in graph.potentials:
         for pair in combinations(sorted(potential.members), 2):
             strengths[pair] = strengths.get(pair, 0) + potential.weight
     pairs = sorted(strengths, key=strengths.__getitem__)
     shares = np.array([strengths[pair] / strengths[pairs[-1]] for pair in pairs])
-    shape = model.decider.field.shape
+    shape = graph.shape
     shown = np.flatnonzero(np.isfinite(shape[:, 0]))
     planes = view_planes(shape[shown])
 
@@ -59,7 +71,7 @@ def save_graph(path: Path, model: Model) -> None:
             axes.add_collection(LineCollection(lines, linewidths=0.4 + 3 * shares, colors=colours, alpha=0.8))
             axes.scatter(points[:, 0], points[:, 1], s=24, c="white", zorder=3)
             for index in shown:
-                axes.annotate(short(model.names[index]), points[index], xytext=(6, 3), textcoords="offset points")
+                axes.annotate(short(graph.names[index]), points[index], xytext=(6, 3), textcoords="offset points")
             axes.set_aspect("equal", adjustable="datalim")
             axes.set_axis_off()
             if plane[1] != 2:  # rows run downwards, and only z, towards the head, runs up

@@ -1,12 +1,23 @@
 """The metrics of the thesis' chapter 11, and how well confidences tell right answers from wrong ones."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .bootstrap import Draws, Figures, Interval, bootstrap, observed
+
 IDENTIFICATION_LIMIT_MM = 20.0
-CALIBRATION_BINS = 10
+CURVE_STEPS = 100
+COUNTS = {
+    "localized": "L-TP",
+    "true_negatives": "TN",
+    "mislocalized": "M-TP",
+    "false_positives": "FP",
+    "false_negatives": "FN",
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,16 @@ class Scores:
     calibration_error: float | None
 
 
+class CurvePoint(NamedTuple):
+    error: float
+    within: float | None  # percent of the present landmarks
+    low: float | None
+    high: float | None
+
+
+Rates = dict[str, tuple[np.ndarray, np.ndarray]]  # for each percentage: the flags, and where they count
+
+
 class Outcomes:
     """What became of every landmark in every case, as (case, landmark) arrays.
 
@@ -83,67 +104,82 @@ class Outcomes:
             "TN",
         )
 
+    def worst_first(self) -> list[int]:
+        """The scored cases, by their number of wrong landmarks and then by their largest error."""
+        wrong = (self.known & ~self.localized & ~self.rightly_absent).sum(axis=1)
+        order = np.lexsort((-np.fmax.reduce(self.error, axis=1, initial=0), -wrong))
+        return order[self.known[order].any(axis=1)].tolist()
+
     def scores(self, landmarks: Sequence[int] | None = None) -> Scores:
         """The metrics over all landmarks, or over those with the given indices."""
-        scored = self.known
-        if landmarks is not None:
-            scored = scored & np.isin(np.arange(scored.shape[1]), landmarks)
-        cases = scored.any(axis=1)
-        present, absent, found = scored & self.present, scored & ~self.present, scored & self.found
-        right = self.localized | self.rightly_absent
-        mislocalized = found & ~self.localized
-        errors = self.error[found]
-        rated = scored & np.isfinite(self.confidence)
-        return Scores(
-            cases=int(cases.sum()),
-            localized=int(self.localized[found].sum()),
-            mislocalized=int(mislocalized.sum()),
-            true_negatives=int((absent & ~self.returned).sum()),
-            false_positives=int((absent & self.returned).sum()),
-            false_negatives=int((present & ~self.returned).sum()),
-            success=_percent(right[scored]),
-            cases_all_right=_percent((right | ~scored).all(axis=1)[cases]),
-            localization_rate=_percent(self.localized[found]),
-            cases_all_localized=_percent(~mislocalized.any(axis=1)[cases]),
-            identification_rate=None if self.identified is None else _percent(self.identified[found]),
-            absent_recognized=_percent(~self.returned[absent]),
-            present_returned=_percent(self.returned[present]),
-            mean_error=_mean(errors),
-            std_error=float(errors.std()) if errors.size else None,
-            median_error=float(np.median(errors)) if errors.size else None,
-            max_error=float(errors.max()) if errors.size else None,
-            mean_error_of_hits=_mean(self.error[found & self.localized]),
-            within_2=_percent(errors <= 2),
-            auroc=auroc(self.confidence[rated], self.right_at_model_radius[rated]),
-            calibration_error=calibration_error(self.confidence[rated], self.right_at_model_radius[rated]),
+        own = self._only(landmarks)
+        errors, kinds = own.error[own.found], own.kinds()
+        figures: dict[str, Any] = {name: int((kinds == kind).sum()) for name, kind in COUNTS.items()}
+        figures |= {"identification_rate": None} | observed(own._figures(), len(own.known))
+        largest = float(errors.max()) if errors.size else None
+        return Scores(cases=int(own.known.any(axis=1).sum()), max_error=largest, **figures)
+
+    def intervals(self, patients: Sequence[str], landmarks: Sequence[int] | None = None) -> dict[str, Interval]:
+        """By the names in `Scores`. Counts and the largest error have none."""
+        own = self._only(landmarks)
+        return bootstrap(own._figures(), patients, own.known, _outcomes_of(own._rates()))
+
+    def error_curve(self, patients: Sequence[str]) -> list[CurvePoint]:
+        """Up to 1.5 times the radius, or further if more than a twentieth of the errors lie beyond that."""
+        if not self.present.any():
+            return []
+        errors = self.error[self.found]
+        limit = max(1.5 * self.radii.max(), np.percentile(errors, 95) if errors.size else 0)
+        steps = [float(f"{step:.4g}") for step in np.linspace(0, limit, CURVE_STEPS + 1)]
+        rates = {str(step): (self.error <= step, self.present) for step in steps}
+        shares = observed(lambda draws: _percentages(draws, rates), len(self.known))
+        spans = bootstrap(lambda draws: _percentages(draws, rates), patients, self.present, _outcomes_of(rates))
+        return [CurvePoint(float(step), shares[step], *spans.get(step, (None, None))) for step in rates]
+
+    def _only(self, landmarks: Sequence[int] | None) -> "Outcomes":
+        if landmarks is None:
+            return self
+        own = copy(self)
+        for name, values in vars(self).items():
+            if values is not None and name != "radii":
+                setattr(own, name, values[:, list(landmarks)])
+        return own
+
+    def _rates(self) -> Rates:
+        right, cases = self.localized | self.rightly_absent, self.known.any(axis=1)
+        return {
+            "success": (right, self.known),
+            "cases_all_right": ((right | ~self.known).all(axis=1), cases),
+            "localization_rate": (self.localized, self.found),
+            "cases_all_localized": ((self.localized | ~self.found).all(axis=1), cases),
+            "absent_recognized": (~self.returned, self.known & ~self.present),
+            "present_returned": (self.returned, self.present),
+            "within_2": (self.error <= 2, self.found),
+        } | ({} if self.identified is None else {"identification_rate": (self.identified, self.found)})
+
+    def _figures(self) -> Figures:
+        rates, rated = self._rates(), self.known & np.isfinite(self.confidence)
+        return lambda draws: (
+            _percentages(draws, rates)
+            | {
+                "mean_error": draws.mean(self.error, self.found),
+                "std_error": draws.std(self.error, self.found),
+                "median_error": draws.median(self.error, self.found),
+                "mean_error_of_hits": draws.mean(self.error, self.localized),
+                "auroc": draws.auroc(self.confidence, self.right_at_model_radius, rated),
+                "calibration_error": draws.calibration_error(self.confidence, self.right_at_model_radius, rated),
+            }
         )
 
 
-def auroc(confidence: np.ndarray, right: np.ndarray) -> float | None:
-    """The chance that a right answer has a higher confidence than a wrong one. Needs answers of both kinds."""
-    if right.all() or not right.any():
-        return None
-    from sklearn.metrics import roc_auc_score
-
-    return float(roc_auc_score(right, confidence))
+def _percentages(draws: Draws, rates: Rates) -> dict[str, np.ndarray]:
+    return {name: draws.mean(100.0 * flags, where) for name, (flags, where) in rates.items()}
 
 
-def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float | None:
-    """The expected gap between confidence and the share of right answers, over bins of equal width."""
-    if not confidence.size:
-        return None
-    bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
-    return float(np.abs(np.bincount(bins, confidence - right)).sum() / confidence.size)
+def _outcomes_of(rates: Rates) -> dict[str, np.ndarray]:
+    return {name: flags[where] for name, (flags, where) in rates.items()}
 
 
 def _distance_to_nearest_annotation(case: Comparison) -> np.ndarray:
     distances = np.linalg.norm(case.annotated[None, case.known] - case.predicted[:, None], axis=2)
     return np.fmin.reduce(distances, axis=1, initial=np.inf)
-
-
-def _mean(values: np.ndarray) -> float | None:
-    return float(values.mean()) if values.size else None
-
-
-def _percent(flags: np.ndarray) -> float | None:
-    return _mean(100.0 * flags)

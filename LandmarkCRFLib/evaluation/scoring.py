@@ -74,16 +74,13 @@ def score(
     ]
     outcomes = Outcomes(comparisons, radius, in_mm=in_mm)
     landmarks = {name: outcomes.scores([index]) for index, name in enumerate(dataset.names)}
-    return Report("mm" if in_mm else "px", outcomes.scores(), landmarks, tuple(notes), tuple(predictions), outcomes)
+    unit, patients = "mm" if in_mm else "px", tuple(case.patient for case in dataset.cases)
+    return Report(unit, outcomes.scores(), landmarks, tuple(notes), tuple(predictions), outcomes, patients)
 
 
 def _compare(dataset: Dataset, case: Case, prediction: Prediction, model_radius: float, scale: float) -> Comparison:
     annotation = dataset.annotation(case, prediction.geometry)
-    points = np.full_like(annotation.points, np.nan)
-    confidence = np.full(len(points), np.nan)
-    rows = {name_key(name): row for row, name in enumerate(dataset.names)}
-    for name, point in zip(prediction.names, prediction.points, strict=True):
-        if (row := rows.get(name_key(name))) is not None:
-            chance = prediction.confidence.get(name)
-            points[row], confidence[row] = point, np.nan if chance is None else chance
+    points = prediction.points_of(dataset.names)
+    chances = {name_key(name): chance for name, chance in prediction.confidence.items()}
+    confidence = np.array([chances.get(name_key(name)) for name in dataset.names], float)
     return Comparison(annotation.points * scale, annotation.known, points * scale, confidence, model_radius * scale)

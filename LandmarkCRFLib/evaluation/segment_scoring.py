@@ -1,8 +1,7 @@
 """Comparing a segmenter's masks with a data set's, from the annotated landmarks and from a model's."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,70 +9,19 @@ from ..data.dataset import Dataset
 from ..data.files import name_key
 from ..data.landmarks import Annotation, positions_of
 from ..data.naming import some_of
-from ..data.outputs import OutputFolder
+from ..data.outputs import Prediction
 from ..data.scan import Scan
-from ..data.tables import table_text
 from ..errors import InputError
 from ..progress import Progress, silent
 from .batch import read_ahead
-from .overlap import Overlap, overlap
-from .report import Report, aligned
+from .overlap import overlap
+from .report import Report
+from .segment_report import Row, SegmentReport
 
 if TYPE_CHECKING:
     from ..data.cases import Case
     from ..localization.model import Model
     from ..segmentation.segmenter import Segmenter
-
-OVERLAP_FILE = "overlaps.csv"
-
-
-class Row(NamedTuple):
-    case: str
-    segment: str
-    landmarks: str  # "annotated" or "predicted"
-    localized: bool  # whether the landmark lay within the radius
-    overlap: Overlap
-    unit: str
-
-
-@dataclass(frozen=True, eq=False)
-class SegmentReport:
-    names: tuple[str, ...]
-    rows: tuple[Row, ...]
-
-    def mean(self, landmarks: str = "annotated", segment: str | None = None, *, localized: bool = False) -> Overlap:
-        """Over structures, not cases. A missed or invented one has a Dice of 0 and no distances."""
-        chosen = [
-            row.overlap
-            for row in self.rows
-            if row.landmarks == landmarks and segment in (None, row.segment) and row.localized >= localized
-        ]
-        columns = ([each[field] for each in chosen if each[field] is not None] for field in range(3))
-        dice, surface, centre = (float(np.mean(np.array(column))) if column else None for column in columns)
-        return Overlap(np.nan if dice is None else dice, surface, centre)
-
-    def describe(self) -> str:
-        unit = " or ".join(sorted({row.unit for row in self.rows}))
-        parts = []
-        for landmarks in dict.fromkeys(row.landmarks for row in self.rows):
-            means = [(name, self.mean(landmarks, name)) for name in self.names] + [("(all)", self.mean(landmarks))]
-            if landmarks == "predicted":
-                means.append(("(within the radius)", self.mean(landmarks, localized=True)))
-            lines = [[name, *(_cell(value) for value in mean)] for name, mean in means]
-            title = [f"From {landmarks} landmarks", "Dice", f"Surface distance {unit}", f"Centre distance {unit}"]
-            parts.append(aligned([title, *lines]))
-        return "\n\n".join(parts)
-
-    def save(self, folder: OutputFolder) -> None:
-        rows: list[Sequence[object]] = [["case", "segment", "landmarks", "localized", *Overlap._fields, "unit"]]
-        for row in self.rows:
-            figures = (None if value is None else round(value, 6) for value in row.overlap)
-            rows.append([row.case, row.segment, row.landmarks, int(row.localized), *figures, row.unit])
-        folder.write_text(OVERLAP_FILE, table_text(rows))
-
-
-def _cell(value: float | None) -> str:
-    return "-" if value is None or np.isnan(value) else f"{value:.3f}"
 
 
 def require_partners(model: "Model", segmenter: "Segmenter", shown: object) -> None:
@@ -100,18 +48,40 @@ def evaluate_segmenter(
 ) -> SegmentReport:
     """Score the cases that have masks. With a model's `report` on the same cases, also segment at its landmarks."""
     require_scorable(segmenter, dataset)
-    cases = [case for case in dataset.cases if case.labels]
+    rows = compare_masks(segmenter, dataset, report.predictions if report else (), progress)
+    return segment_report(dataset, rows, report)
+
+
+def compare_masks(
+    segmenter: "Segmenter", dataset: Dataset, predictions: Iterable[Prediction], progress: Progress
+) -> list[Row]:
+    cases, found = [case for case in dataset.cases if case.labels], {each.case: each for each in predictions}
     rows: list[Row] = []
     for done, (case, scan) in enumerate(read_ahead(segmenter, cases), 1):
-        rows += _compare(segmenter, dataset, case, scan.result(), report)
+        rows += _compare(segmenter, dataset, case, scan.result(), found.get(case.name))
         progress("Segmenting", done / len(cases))
+    return rows
+
+
+def segment_report(dataset: Dataset, rows: Sequence[Row], report: Report | None) -> SegmentReport:
+    """Puts the rows in the order of the cases, and marks those whose landmark `report` counts as localized."""
     if not rows:
-        raise InputError(f"{dataset.folder}: no mask has the name of a structure ({some_of(segmenter.names)})")
-    return SegmentReport(segmenter.names, tuple(rows))
+        raise InputError(f"{dataset.folder}: no mask has the name of one of the segmenter's structures")
+    if report:
+        keys = list(map(name_key, report.landmarks))
+        hits = {(report.predictions[case].case, keys[row]) for case, row in np.argwhere(report.outcomes.localized)}
+        rows = [row._replace(localized=row.localized or (row.case, name_key(row.segment)) in hits) for row in rows]
+    places = {case.name: place for place, case in enumerate(dataset.cases)}
+    segments = {name_key(row.segment): row.segment for row in rows}
+    return SegmentReport(
+        tuple(segments[key] for key in map(name_key, dataset.names) if key in segments),
+        tuple(sorted(rows, key=lambda row: places[row.case])),
+        {case.name: case.patient for case in dataset.cases},
+    )
 
 
 def _compare(
-    segmenter: "Segmenter", dataset: Dataset, case: "Case", scan: Scan, report: Report | None
+    segmenter: "Segmenter", dataset: Dataset, case: "Case", scan: Scan, found: Prediction | None
 ) -> Iterator[Row]:
     geometry, names = scan.geometry, segmenter.landmarks
     annotation = dataset.annotation(case, geometry, names)
@@ -122,19 +92,14 @@ def _compare(
         for name, is_known, is_placed in zip(names, annotation.known, annotation.placed, strict=True)
         if name in segmenter.names and is_known and is_placed == (name_key(name) in true)
     ]
-    trials = [("annotated", positions_of(names, annotation, geometry), set(map(name_key, names)))]
-    if report is not None:
-        place = [prediction.case for prediction in report.predictions].index(case.name)
-        found = report.predictions[place]
-        positions = positions_of(found.names, Annotation(found.points, np.ones(len(found.names), bool)), found.geometry)
-        hits = {
-            name_key(name) for name, hit in zip(report.landmarks, report.outcomes.localized[place], strict=True) if hit
-        }
-        trials.append(("predicted", positions, hits))
-    for landmarks, positions, hits in trials:
+    trials = {"annotated": positions_of(names, annotation, geometry)}
+    if found:
+        answer = Annotation(found.points, np.ones(len(found.names), bool))
+        trials["predicted"] = positions_of(found.names, answer, found.geometry)
+    for landmarks, positions in trials.items():
         masks = segmenter.segment(scan, positions if segmenter.knows_any(positions) else {})
         for name in scored:
             if name_key(name) in true or name in masks:
                 figures = overlap(masks.get(name), true.get(name_key(name)), geometry)
                 unit = "mm" if geometry.mm_per_unit else "px"
-                yield Row(case.name, name, landmarks, name_key(name) in hits, figures, unit)
+                yield Row(case.name, name, landmarks, landmarks == "annotated", figures, unit)

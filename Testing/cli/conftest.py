@@ -52,6 +52,16 @@ def refused(run, tmp_path):
 
 
 @pytest.fixture
+def tiny_segmenter():
+    """Its settings. One thread is quicker for so small a network, and rounds as a cluster's workers do."""
+    torch = pytest.importorskip("torch")
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield {"steps": 20, "widths": [8, 8], "batch": 2}
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture
 def split_table(run):
     """Makes `cases` a data set with splits: seven cases for training and three for testing."""
     rows = [f"phantom{n:03},phantom{n:03}.nrrd,{'train' if n <= 7 else 'test'},{n % 2}\n" for n in range(1, 11)]

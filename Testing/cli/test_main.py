@@ -84,7 +84,8 @@ def test_a_name_cannot_break_the_line_or_steer_the_terminal(refused):
     ("command", "file"),
     [
         ("train cases --config quick.toml --seed 5 -o model.lcrf", "model.lcrf"),
-        ("predict model.lcrf new -o out", "out/phantom001.mrk.json"),
+        ("predict model.lcrf new -o out --conservative 1", "out/phantom001.mrk.json"),
+        ("predict model.lcrf new -o out", "out/landmarks.csv"),
     ],
 )
 def test_a_full_disk_leaves_earlier_files_whole(run, monkeypatch, command, file):

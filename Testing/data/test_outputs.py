@@ -58,7 +58,7 @@ def test_names_stay_text(tmp_path, case):
 def test_a_second_run_replaces_its_own_results(tmp_path, case):
     for x in (1, 2):
         output, _ = predict(tmp_path / "out", case, x)
-        output.write_image("maps/a.nrrd", volume(seed=x))
+        output.write("maps/a.nrrd", volume(seed=x))
     assert "a,1,2.0" in (tmp_path / "out" / "landmarks.csv").read_text()
     assert sitk.Hash(sitk.ReadImage(tmp_path / "out" / "maps" / "a.nrrd")) == sitk.Hash(volume(seed=2))
 

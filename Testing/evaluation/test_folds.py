@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+import SimpleITK as sitk
 
 from LandmarkCRFLib import InputError, read_dataset
 from LandmarkCRFLib.data.phantoms import write_phantom_dataset
@@ -53,6 +54,19 @@ def test_a_patient_that_the_fold_column_splits_is_reported_and_not_learned_from(
         ("bcd", "afgh"),
     ]
     assert "splits 1 of the patients, such as 'a'" in notes[0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_patients_who_share_an_image_share_a_fold(phantoms, tmp_path, seed):
+    cases = list(labelled(phantoms, "abbcdefg").cases)
+    sitk.WriteImage(sitk.ReadImage(cases[0].images[0]), tmp_path / "copy.nii.gz")
+    grids = dict(phantoms.grids)
+    for copy, original, image in [(1, 0, tmp_path / "copy.nii.gz"), (7, 2, cases[2].images[0])]:
+        cases[copy], grids[cases[copy].name] = replace(cases[copy], images=(image,)), grids[cases[original].name]
+    folds, notes = make_folds(replace(phantoms.subset(cases), grids=grids), 3, seed)
+    (joined,) = (fold for fold in folds if "a" in patients_of(fold.test))
+    assert {cases[index].name for index in (0, 1, 2, 7)} <= {case.name for case in joined.test.cases}
+    assert notes == ["Cases with the same image, such as 'phantom001' and 'phantom002', count as one patient."]
 
 
 @pytest.mark.parametrize(

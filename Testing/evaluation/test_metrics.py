@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from LandmarkCRFLib.evaluation.metrics import Comparison, Outcomes, auroc, calibration_error
+from LandmarkCRFLib.evaluation.metrics import Comparison, Outcomes
 
 SCORER = Path(__file__).parents[3] / "shared" / "tools" / "score.py"
 ABSENT = (np.nan, np.nan)
@@ -99,21 +99,31 @@ def test_confidence_is_judged_at_the_models_radius_whatever_radius_is_asked():
     assert (scores.success, scores.auroc, scores.calibration_error) == pytest.approx((100, 1, (0.25 + 0.35) / 3))
 
 
+def scores_of(confidence, right):
+    return Outcomes(
+        [
+            comparison([(0, 0)], [(0, 1 if hit else 9)], confidence=[chance])
+            for chance, hit in zip(confidence, right, strict=True)
+        ]
+    ).scores()
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_auroc_and_calibration_error_agree_with_their_definitions(seed):
     random = np.random.default_rng(seed)
     confidence = random.integers(0, 17, 200) / 16
     right = random.random(200) < confidence**2
     pairs = np.sign(confidence[right, None] - confidence[~right]) / 2 + 0.5
-    assert auroc(confidence, right) == pytest.approx(pairs.mean())
+    scores = scores_of(confidence, right)
+    assert scores.auroc == pytest.approx(pairs.mean())
 
     bins = [(confidence >= k / 10) & ((confidence < (k + 1) / 10) | (k == 9)) for k in range(10)]
     gaps = [inside.mean() * abs(confidence[inside].mean() - right[inside].mean()) for inside in bins]
-    assert calibration_error(confidence, right) == pytest.approx(sum(gaps))
+    assert scores.calibration_error == pytest.approx(sum(gaps))
 
 
 def test_auroc_needs_a_wrong_answer():
-    assert auroc(np.array([0.2, 0.9]), np.array([True, True])) is None
+    assert scores_of([0.2, 0.9], [True, True]).auroc is None
 
 
 @pytest.mark.skipif(not SCORER.exists(), reason="the independent scorer is not here")

@@ -1,0 +1,179 @@
+"""A real Dask scheduler and two workers, each a process that listens on 127.0.0.1 alone."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import LandmarkCRFLib as lcrf
+from LandmarkCRFLib.data.phantoms import write_phantom_dataset
+from LandmarkCRFLib.localization import field_training
+
+distributed = pytest.importorskip("distributed")
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+WORKER = ["--no-nanny", "--nthreads", "1", "--memory-limit", "0"]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+class Cluster:
+    """Its processes have another current folder than the tests, and one thread where the tests have several."""
+
+    def __init__(self, folder):
+        self.folder, self.file, self.processes, self.workers = folder, folder / "scheduler.json", [], []
+
+    def start(self, program, *arguments):
+        command = [sys.executable, "-m", "dask", program, *LOOPBACK, "--scheduler-file", self.file, *arguments]
+        environment = os.environ | {
+            "NUMBA_NUM_THREADS": "1",
+            "OMP_NUM_THREADS": "1",
+            "DASK_TEMPORARY_DIRECTORY": str(self.folder),
+        }
+        with (self.folder / "log.txt").open("a") as log:
+            self.processes.append(subprocess.Popen(command, cwd=self.folder, env=environment, stderr=log))
+        return self.processes[-1]
+
+    def executed(self):
+        return self.client.run(lambda dask_worker: dask_worker.state.executed_count)
+
+    def held_work(self):
+        return self.client.run_on_scheduler(
+            lambda dask_scheduler: [n for n in dask_scheduler.worker_plugins if "Client" in n]
+        )
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
+    try:
+        cluster.start("scheduler", "--port", "0")
+        wait_until(lambda: cluster.file.exists() and cluster.file.read_text().rstrip().endswith("}"))
+        cluster.address = json.loads(cluster.file.read_text())["address"]
+        assert cluster.address.startswith("tcp://127.0.0.1:")
+        with distributed.Client(cluster.address, set_as_default=False) as cluster.client:
+            yield cluster
+    finally:
+        for process in cluster.processes:
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture
+def cluster(scheduler):
+    scheduler.workers = [worker for worker in scheduler.workers if worker.poll() is None]
+    scheduler.workers += [scheduler.start("worker", *WORKER) for _ in range(2 - len(scheduler.workers))]
+    wait_until(lambda: len(scheduler.client.nthreads()) == 2)
+    return scheduler
+
+
+def results(folder):
+    """Every visible file. The review table has paths, which the messages of a cluster give in full."""
+    files = (path for path in Path(folder).rglob("[!.]*") if path.is_file() and path.name != "review.csv")
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def test_a_batch_gives_the_local_files_and_each_worker_loads_the_model_once(run, cluster):
+    def count_loads():
+        from LandmarkCRFLib.localization import model_file
+
+        opened, model_file.loads = model_file.open_archive, []
+        model_file.open_archive = lambda *arguments: model_file.loads.append(1) or opened(*arguments)
+
+    Path("cases/phantom004.nrrd").write_text("no image")
+    cluster.client.run(count_loads)
+    local = run("predict model.lcrf cases new --heatmaps -o local")
+    remote = run("predict model.lcrf cases new --heatmaps -o remote --cluster", cluster.address)
+    assert (remote.status, remote.out) == (1, local.out.replace("local", "remote"))
+    assert "phantom004.nrrd" in remote.err
+    assert results("remote") == results("local") and len(results("local")) == 12 * 5 + 1
+    assert [item.case for item in lcrf.read_review("remote")] == [item.case for item in lcrf.read_review("local")]
+    loads = cluster.client.run(lambda: sys.modules["LandmarkCRFLib.localization.model_file"].loads)
+    assert list(loads.values()) == [[1], [1]] and cluster.held_work() == []
+    assert "(12 done before)" in run("predict model.lcrf cases new --heatmaps -o remote").out
+
+
+def test_folds_give_the_local_report(run, cluster):
+    before = cluster.executed()
+    command = "crossval cases --folds 2 --config quick.toml -o"
+    assert run(command, "remote", "--cluster", str(cluster.file)).out == run(command, "local").out
+    assert results("remote") == results("local") and Path("report.html") in results("local")
+    assert [count - before[worker] for worker, count in cluster.executed().items()] == [1, 1]
+
+
+def test_the_parameter_grid_gives_the_local_model(run, cluster, monkeypatch):
+    grid = field_training.recipes
+    monkeypatch.setattr(field_training, "recipes", lambda *arguments: grid(*arguments)[::30])
+    Path("grid.toml").write_text('effort = 0.1\nsearch = "full"\nlearning_steps = 8\n')
+    before = sum(cluster.executed().values())
+    assert run("train cases --config grid.toml -o remote.lcrf --cluster", cluster.address).status == 0
+    assert run("train cases --config grid.toml -o local.lcrf").status == 0
+    assert Path("remote.lcrf").read_bytes() == Path("local.lcrf").read_bytes()
+    assert sum(cluster.executed().values()) - before >= 7
+
+
+def test_segmenting_gives_the_local_files(run, cluster, tiny_segmenter):
+    dataset = lcrf.read_dataset(write_phantom_dataset("masked", 4, masks=True, landmarks=4))
+    lcrf.train_segmenter(dataset, settings=tiny_segmenter).save("discs.lcrf")
+    assert run("segment discs.lcrf masked -o local").status == 0
+    assert run("segment discs.lcrf masked -o remote --cluster", cluster.address).status == 0
+    assert results("remote") == results("local") and b"segmented" in Path("local/segments.csv").read_bytes()
+
+
+def test_a_worker_of_another_release_is_refused(run, cluster, monkeypatch):
+    monkeypatch.setattr("LandmarkCRFLib.cluster.release_digest", lambda: "another")
+    answer = run("predict model.lcrf new -o out --cluster", cluster.address)
+    assert answer.status == 1 and answer.err.count("another release") == 1 and not Path("out").exists()
+
+
+def test_a_client_that_leaves_midway_leaves_no_model_behind(cluster):
+    with lcrf.executor_for(cluster.address) as executor:
+        answers = executor.attempts(isinstance, [1], None, "")
+        with pytest.raises(TypeError):  # a fault of the work itself arrives as it is
+            next(answers)
+        answers = executor.attempts(slice, range(100), lambda *_: None, "")
+        assert next(answers).start == 0 and len(cluster.held_work()) == 1
+    wait_until(lambda: not cluster.held_work())
+
+
+def test_a_worker_that_is_killed_midway_changes_nothing(run, cluster):
+    for number in range(60):
+        shutil.copy(f"cases/phantom{number % 10 + 1:03}.nrrd", f"new/copy{number}.nrrd")
+    victim, before = cluster.workers[0], cluster.executed()
+
+    def kill_once_both_have_worked(stage, done):
+        if victim.poll() is None and all(count > before[worker] for worker, count in cluster.executed().items()):
+            assert done < 0.9
+            victim.kill()
+            victim.wait()
+
+    with lcrf.executor_for(cluster.address) as executor:
+        batch = lcrf.predict_batch(
+            "model.lcrf", "new", "remote", executor=executor, progress=kill_once_both_have_worked
+        )
+    assert victim.poll() is not None and len(cluster.client.nthreads()) == 1
+    assert (len(batch.finished), batch.failures) == (63, [])
+    run("predict model.lcrf new -o local")
+    assert results("remote") == results("local")
+
+
+def test_a_scheduler_that_does_not_answer_is_one_line(refused):
+    import dask
+
+    with socket.socket() as closed, dask.config.set({"distributed.comm.timeouts.connect": "0.3s"}):
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        assert address in refused("predict model.lcrf new -o out --cluster", address)
+    for address in ("", "gone.json"):
+        assert "neither a scheduler's address" in refused("predict model.lcrf new -o out --cluster", address)
