@@ -31,7 +31,7 @@ class Examples:
     def draw(self, random: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Network inputs, targets, and the voxels that count because they lie on the image."""
         chosen = (self.surroundings[row] for row in random.integers(len(self.surroundings), size=count))
-        samples = [one.sample(self.plan, self._motion(random), self._bends(random)) for one in chosen]
+        samples = [one.sample(self.plan, self._motion(random)) for one in chosen]
         values, inside = (torch.stack(some) for some in zip(*samples, strict=True))
         inputs = network_input(self._relit(values[:, :-1], random), inside, self.plan)
         return inputs, values[:, -1].numpy(), inside.float().numpy()
@@ -45,12 +45,6 @@ class Examples:
         motion[:-1, :-1] = expm(angles - angles.T) * scales
         motion[:-1, -1] = random.normal(0, plan.shift, dimension)
         return motion
-
-    def _bends(self, random: np.random.Generator) -> np.ndarray | None:
-        plan, dimension = self.plan, len(self.plan.patch)
-        if not plan.bending:
-            return None
-        return (random.normal(0, plan.bending, (*(4,) * dimension, dimension)) * plan.half_size).T
 
     def _relit(self, values: torch.Tensor, random: np.random.Generator) -> torch.Tensor:
         shape = (3, *values.shape[:2], *(1,) * (values.ndim - 2))

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
-from torch.nn.functional import grid_sample, interpolate
+from torch.nn.functional import grid_sample
 
 from ..data.geometry import Geometry
 from ..data.masks import Box, Mask, box_around
@@ -26,12 +26,10 @@ class Surroundings:
     values: np.ndarray  # (channel, x, y[, z]); in training, the mask follows as a further channel
     to_index: np.ndarray  # (D, D+1): from a point of the patch
 
-    def sample(
-        self, plan: SegmenterPlan, motion: np.ndarray | None = None, bends: np.ndarray | None = None
-    ) -> tuple[torch.Tensor, torch.Tensor]:
+    def sample(self, plan: SegmenterPlan, motion: np.ndarray | None = None) -> tuple[torch.Tensor, torch.Tensor]:
         """The patch, and where it lies on the image. Beyond the image, the border's values go on.
 
-        `motion` (D+1, D+1) moves the patch's points first, and so do `bends` (D, ...), displacements on a coarse grid.
+        `motion` (D+1, D+1) moves the patch's points first.
         """
         size = np.array(self.values.shape[1:])
         matrix = self.to_index.copy() if motion is None else self.to_index @ motion
@@ -40,10 +38,6 @@ class Surroundings:
         to_grid = torch.from_numpy((matrix * 2 / size[:, None])[::-1].astype(np.float32))
         with torch.autocast("cpu", enabled=False):
             grid = patch_points(plan.patch, plan.spacing) @ to_grid.T
-            if bends is not None:
-                coarse = torch.from_numpy(np.moveaxis(bends, 0, -1)).float() @ to_grid[:, :-1].T
-                mode = "bilinear" if len(size) == 2 else "trilinear"
-                grid += interpolate(coarse[None].movedim(-1, 1), plan.patch, None, mode, True)[0].movedim(0, -1)
             values = grid_sample(torch.from_numpy(self.values)[None], grid[None], "bilinear", "border", False)[0]
         limit = torch.from_numpy((1 + 0.5 / size)[::-1].astype(np.float32))
         return values, (grid.abs() - limit).amax(-1) <= 0

@@ -15,7 +15,7 @@ from .layout import Layout, Structure, in_patch
 
 MOST_PATCH_VOXELS = 4_000_000
 _USUAL_PATCH_VOXELS = {2: 16_000, 3: 64_000}
-_SECONDS = 270.0  # leaves a tenth of five minutes for starting and saving
+_SECONDS = 180.0  # with tens of cases, longer training gains next to nothing
 
 Length = Annotated[float, Meta(gt=1e-9, lt=1e9)]
 
@@ -36,7 +36,6 @@ class SegmenterPlan(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     rotation: Annotated[float, Meta(ge=0, le=180)]
     shift: Annotated[float, Meta(ge=0, lt=1e9)]
     scaling: Annotated[float, Meta(ge=1, le=2)]
-    bending: Annotated[float, Meta(ge=0, le=0.5)]
     contrast: Annotated[float, Meta(ge=0, le=1)]
     mirror: bool
 
@@ -93,7 +92,6 @@ def make_plan(structures: Sequence[Structure], layout: Layout, given: Mapping[st
 
     choose("rotation", 10.0)
     choose("scaling", 1.12)
-    choose("bending", 0.0)
     choose("contrast", 0.3)
     choose("mirror", True)
     choose("widths", (32, 48, 64, 64) if flat else (32, 48, 64))
