@@ -14,7 +14,7 @@ _HIGHEST = 12.0  # for a bin that nothing came near
 
 
 def bin_layout(vectors: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
-    """The first bins and widths (axis, clique) of tables that hold `vectors` (axis, clique, case) with room to spare."""
+    """The first bins and widths (axis, clique) of tables with ample room for `vectors` (axis, clique, case)."""
     low, high = np.nanmin(vectors, -1), np.nanmax(vectors, -1)
     room = _MARGIN * floor + 0.2 * np.linalg.norm((low + high) / 2, axis=0)
     return low - room, (high - low + 2 * room) / (BINS[len(vectors)] - 1)

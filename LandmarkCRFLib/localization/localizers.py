@@ -9,6 +9,7 @@ from ..appearance.tree_detector import TreeDetector
 from ..appearance.tree_training import train_detector
 from ..crf.field import Terms
 from ..data.archive import Archive
+from ..networks.availability import require_torch
 from ..progress import Progress
 from .plan import Plan
 from .stages import augmentation_of, detector_plan
@@ -23,8 +24,19 @@ class TrainedAppearance(NamedTuple):
 def train_appearance(
     examples: Sequence[Example], plan: Plan, seed: int, progress: Progress, checkpoint: Path | None
 ) -> TrainedAppearance:
-    return TrainedAppearance(*train_detector(examples, detector_plan(plan), augmentation_of(plan), seed, progress))
+    if plan.network is None:
+        return TrainedAppearance(*train_detector(examples, detector_plan(plan), augmentation_of(plan), seed, progress))
+    from .network_training import train_with_network
+
+    return TrainedAppearance(*train_with_network(examples, plan, plan.network, seed, progress, checkpoint))
 
 
 def read_appearance(archive: Archive, plan: Plan, count: int, channels: int) -> Appearance:
-    return TreeDetector.read(archive, "appearance", detector_plan(plan), count, channels)
+    if (plan.network is None) != (plan.localizer == "trees"):
+        raise ValueError("its plan's localizer and network do not agree")
+    if plan.network is None:
+        return TreeDetector.read(archive, "appearance", detector_plan(plan), count, channels)
+    require_torch(f"a model with the localizer {plan.localizer!r}")
+    from .network_training import read_with_network
+
+    return read_with_network(archive, plan, plan.network, count, channels)

@@ -14,7 +14,28 @@ from torch import nn
 
 Size = int | tuple[int, ...]  # for all axes, or for each
 
-CONVOLUTION: dict[int, Any] = {2: nn.Conv2d, 3: nn.Conv3d}
+
+class _Guarded(nn.modules.conv._ConvNd):
+    """Trains in float32 where oneDNN's bfloat16 gradient of the kernel is wrong (seen with torch 2.13, AVX-512)."""
+
+    def _conv_forward(self, features: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+        thin = min(features.shape[2:]) <= 2
+        ragged = max(self.dilation) > 1 and bool(self.in_channels % 16 or self.out_channels % 16)
+        if not (self.training and features.is_cpu and (thin or ragged)):
+            return super()._conv_forward(features, weight, bias)  # type: ignore[safe-super]
+        with torch.autocast("cpu", enabled=False):
+            return super()._conv_forward(features.float(), weight, bias).to(features.dtype)  # type: ignore[safe-super]
+
+
+class _Convolution2(_Guarded, nn.Conv2d):
+    pass
+
+
+class _Convolution3(_Guarded, nn.Conv3d):
+    pass
+
+
+CONVOLUTION: dict[int, Any] = {2: _Convolution2, 3: _Convolution3}
 _NORM: dict[int, Any] = {2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
 
 
@@ -40,7 +61,7 @@ def convolution(
 
 
 def enlarged(coarse: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-    """Undoes a stride by repeating values. Unlike a transposed convolution, this keeps the quick memory layout in 3D."""
+    """Undoes a stride by repeating values. A transposed convolution would lose the quick memory layout in 3D."""
     with torch.autocast(coarse.device.type, enabled=False):
         return nn.functional.interpolate(coarse, like.shape[2:])
 

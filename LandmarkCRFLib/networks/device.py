@@ -65,19 +65,19 @@ class Runner(Generic[Network]):
 
     def __init__(self, network: Network, device: Device | None = None) -> None:
         self.network, self.device = network.eval(), device or best_device()
-        self._lock = threading.Lock()
+        self._lock, self._placed = threading.Lock(), False
 
     def run(self, work: Callable[[Network, Device], Answer]) -> Answer:
         with self._lock, torch.no_grad():
             try:
                 return self._attempt(work)
             except torch.cuda.OutOfMemoryError:
-                self.device = cpu()
+                self.device, self._placed = cpu(), False
             return self._attempt(work)
 
     def _attempt(self, work: Callable[[Network, Device], Answer]) -> Answer:
-        if getattr(self, "_placed_on", None) is not self.device:
+        if not self._placed:
             self.device.place(self.network)
-            self._placed_on = self.device
+            self._placed = True
         with self.device.autocast():
             return work(self.network, self.device)

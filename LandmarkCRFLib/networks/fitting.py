@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter as clock
 
 import numpy as np
 import torch
 from torch import nn
 
+from ..errors import InputError
 from ..progress import Progress, silent
 from .checkpoint import Checkpoint
 from .device import Device, best_device, cpu
@@ -52,7 +53,7 @@ def fit(
     """
     run = _Run(network, device or best_device())
     steps, done = checkpoint.restore(run.state()) if checkpoint else (0, 0.0)
-    saved = last = clock()
+    saved, last = -math.inf, clock()  # the first step is saved, so that a path that cannot be written shows at once
     try:
         while done < 1:
             schedule = min(done / _WARM_UP + 0.02, 1.0, (1 - done) / 0.7)
@@ -69,7 +70,8 @@ def fit(
         if checkpoint and steps:
             checkpoint.write(run.state(), steps, done)
     network.zero_grad()
-    network.cpu().eval()
+    if not all(tensor.isfinite().all() for tensor in network.cpu().eval().state_dict().values()):
+        raise InputError("the network's training diverged; lower its learning rate")
     return steps
 
 
@@ -102,8 +104,10 @@ class _Run:
                 for gradient in gradients:
                     gradient.div_(length + 1e-20)
                 self.optimizer.step(rate, number, self.device.half)
-            else:
-                self.loss_scale = max(1.0, self.loss_scale / 2)
+            elif self.loss_scale > 1:
+                self.loss_scale /= 2
+            else:  # no overflow that scaling could cure, so half precision cannot be trusted with this network
+                self.device = replace(self.device, half=None)
             return True
         except torch.cuda.OutOfMemoryError:
             if self.halvings == MOST_HALVINGS and not self.device.is_gpu:

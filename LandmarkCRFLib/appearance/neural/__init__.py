@@ -1,0 +1,1 @@
+"""Appearance models that are networks. Importing any module of this package imports torch."""

@@ -1,0 +1,147 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from LandmarkCRFLib.errors import InputError
+from LandmarkCRFLib.networks import fitting
+from LandmarkCRFLib.networks.blocks import convolution, seeded
+from LandmarkCRFLib.networks.checkpoint import checkpointing
+from LandmarkCRFLib.networks.device import Device, Runner, cpu
+from LandmarkCRFLib.networks.fitting import Budget, fit
+from LandmarkCRFLib.networks.weights import arrays_of
+
+
+class Pupil:
+    """Learns to shift an image by one pixel."""
+
+    def __init__(self):
+        with seeded(0):
+            self.network = nn.Sequential(convolution(2, 1, 8), convolution(2, 8, 8), nn.Conv2d(8, 1, 1))
+        self.losses = []
+
+    def loss(self, step):
+        images = step.device.images(step.random.normal(size=(2, 1, 12, 12)))
+        value = ((self.network(images).float()[:, :, 1:] - images[:, :, :-1]) ** 2).mean()
+        self.losses.append(value.item())
+        return value
+
+
+class PretendGpu(Device):
+    is_gpu = True
+
+
+def stop_at(share):
+    def progress(stage, done):
+        if done >= share:
+            raise KeyboardInterrupt
+
+    return progress
+
+
+@pytest.mark.parametrize("device", [Device("cpu", None), Device("cpu", torch.bfloat16)], ids=["float32", "bfloat16"])
+def test_it_learns_in_either_precision(device):
+    pupil = Pupil()
+    assert fit(pupil.network, pupil.loss, Budget(1, 100), rate=0.03, device=device) == 100
+    assert np.mean(pupil.losses[-5:]) < 0.1 * pupil.losses[0]
+    assert not pupil.network.training
+
+
+def test_the_clock_ends_a_run_and_a_resumed_one_gets_only_the_rest(tmp_path, monkeypatch):
+    pupil = Pupil()
+    monkeypatch.setattr(fitting, "clock", lambda: float(len(pupil.losses)))  # a second a step
+    with checkpointing(tmp_path / "state", {}, []) as checkpoint:
+        with pytest.raises(KeyboardInterrupt):
+            fit(pupil.network, pupil.loss, Budget(16), checkpoint=checkpoint, progress=stop_at(0.25))
+        assert len(pupil.losses) == 4
+        assert fit(pupil.network, pupil.loss, Budget(16), checkpoint=checkpoint) == len(pupil.losses) == 16
+
+
+def test_a_resumed_run_ends_like_an_unbroken_one_and_leaves_no_file(tmp_path):
+    path, whole, broken, resumed = tmp_path / "state", Pupil(), Pupil(), Pupil()
+    fit(whole.network, whole.loss, Budget(1, 10))
+    with pytest.raises(KeyboardInterrupt), checkpointing(path, {}, []) as checkpoint:
+        fit(broken.network, broken.loss, Budget(1, 10), checkpoint=checkpoint, progress=stop_at(0.4))
+    with checkpointing(path, {}, []) as checkpoint:
+        fit(resumed.network, resumed.loss, Budget(1, 10), checkpoint=checkpoint)
+    assert broken.losses + resumed.losses == whole.losses
+    np.testing.assert_equal(arrays_of(resumed.network), arrays_of(whole.network))
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_checkpoint_is_written_while_training_goes_on(tmp_path, monkeypatch):
+    pupil, saved = Pupil(), []
+    monkeypatch.setattr(fitting, "clock", lambda: 11.0 * len(pupil.losses))
+    with checkpointing(tmp_path / "state", {}, []) as checkpoint:
+        note = lambda *_: saved.append(checkpoint.restore({})[0])  # noqa: E731
+        fit(pupil.network, pupil.loss, Budget(1, 8), checkpoint=checkpoint, progress=note)
+    assert saved == [1, 1, 1, 4, 4, 4, 7, 7]
+
+
+@pytest.mark.parametrize(("settings", "data"), [({"seed": 2}, np.zeros(4)), ({"seed": 1}, np.zeros((2, 2)))])
+def test_another_runs_checkpoint_is_refused_and_kept(tmp_path, settings, data):
+    path = tmp_path / "state"
+    with pytest.raises(KeyboardInterrupt), checkpointing(path, {"seed": 1}, [np.zeros(4)]) as checkpoint:
+        checkpoint.write({}, 1, 0.5)
+        raise KeyboardInterrupt
+    with (
+        pytest.raises(InputError, match=r"state: .*other data, settings or seed"),
+        checkpointing(path, settings, [data]),
+    ):
+        pass
+    assert path.exists()
+
+
+def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match=r"notes\.txt: not a"), checkpointing(tmp_path / "notes.txt", {}, []):
+        pass
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("enough", "last"), [(2, (True, 2)), (9, (False, 0))])
+def test_without_memory_it_takes_less_and_then_the_cpu(enough, last):
+    pupil, tried = Pupil(), []
+
+    def loss(step):
+        tried.append((step.device.is_gpu, step.halvings))
+        if step.device.is_gpu and step.halvings < enough:
+            raise torch.cuda.OutOfMemoryError
+        return pupil.loss(step)
+
+    assert fit(pupil.network, loss, Budget(1, 3), device=PretendGpu("cpu", None)) == len(pupil.losses) == 3
+    assert tried == [(True, halvings) for halvings in range(min(enough, 4))] + [last] * 3
+
+
+def test_prediction_without_memory_moves_to_the_cpu():
+    def work(network, device):
+        if device.is_gpu:
+            raise torch.cuda.OutOfMemoryError
+        return network(device.images(np.ones((1, 1, 5, 5)))).shape
+
+    runner = Runner(Pupil().network, PretendGpu("cpu", None))
+    assert (runner.run(work), runner.device) == ((1, 1, 5, 5), cpu())
+
+
+def test_a_step_that_overflows_changes_no_weight():
+    pupil = Pupil()
+    before = [weight.clone() for weight in pupil.network.parameters()]
+    fit(pupil.network, lambda step: pupil.loss(step) * np.inf, Budget(1, 2))
+    assert all(map(torch.equal, before, pupil.network.parameters()))
+
+
+def test_half_precision_is_given_up_when_its_gradients_are_no_numbers():
+    pupil, halves = Pupil(), []
+
+    def loss(step):
+        halves.append(step.device.half)
+        return pupil.loss(step) * (np.nan if step.device.half else 1)
+
+    fit(pupil.network, loss, Budget(1, 3), device=Device("cpu", torch.bfloat16))
+    assert halves == [torch.bfloat16, None, None]
+
+
+def test_a_ruined_network_is_not_returned():
+    pupil = Pupil()
+    with pytest.raises(InputError, match="diverged"):
+        fit(pupil.network, lambda step: pupil.network(torch.full((2, 1, 4, 4), np.nan)).sum(), Budget(1, 1))
