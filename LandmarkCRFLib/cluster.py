@@ -74,9 +74,9 @@ def connect(address: str, on_warning: Callable[[str], object] | None = None) -> 
     if not address.strip() or (is_file and not Path(address).is_file()):  # Dask would start a cluster, or wait forever
         raise InputError(f"{address!r} is neither a scheduler's address, such as tcp://host:8786, nor its file")
     with ExitStack() as stack:
-        log = logging.getLogger("distributed")
-        stack.callback(log.setLevel, log.level)
-        log.setLevel(logging.CRITICAL)  # its failures reach the user as one line of ours
+        for log in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL)  # its failures reach the user as one line of ours
         with _reaching(address, ValueError, KeyError):
             place = {"scheduler_file" if is_file else "address": address}
             client = stack.enter_context(Client(**place, set_as_default=False))
@@ -106,8 +106,8 @@ def _answer_of(future: Future, address: str) -> Any:
         if future.status == "error":
             raise
         return _PENDING
-    except KilledWorker as error:
-        return InputError(f"{error.allowed_failures + 1} workers died on it; they may lack memory")
+    except KilledWorker:
+        return InputError("every worker that took it on has died; they may lack memory")
     except _OtherReleaseError as error:
         raise InputError(f"{address}: {error}") from None
 

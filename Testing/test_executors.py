@@ -1,5 +1,7 @@
+import shutil
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -37,6 +39,18 @@ def test_two_items_overlap_and_few_are_started_ahead():
         for _ in range(5):
             next(answers)
     assert 5 <= len(started) <= 7
+
+
+def test_a_release_is_known_by_its_code_and_not_by_its_place(tmp_path, monkeypatch):
+    def digest(place):
+        monkeypatch.setattr(executors, "__file__", str(tmp_path / place / "executors.py"))
+        return executors.release_digest.__wrapped__()
+
+    shutil.copytree(Path(executors.__file__).parent, tmp_path / "here", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(tmp_path / "here", tmp_path / "there")
+    assert digest("here") == digest("there")
+    (tmp_path / "there/crf/solver.py").write_text("newer")
+    assert digest("here") != digest("there")
 
 
 def test_without_dask_it_says_what_to_install(monkeypatch):

@@ -11,18 +11,31 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.data.files import suffix_of
-from LandmarkCRFLib.data.inputs import find_inputs
-from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 
-SINGLE_IMAGES = 100
+SINGLE_IMAGES = 200
 
 
-def single_rate(model: lcrf.Model, images: list[Path]) -> float:
+def generate(model_file: Path, folder: Path) -> None:
+    from LandmarkCRFLib.data.phantoms import write_phantom_dataset
+
+    write_phantom_dataset(folder, 50, seed=1)
+    lcrf.train(lcrf.read_dataset(write_phantom_dataset(folder.with_name("training"), 20))).save(model_file)
+
+
+def images_of(folder: Path) -> list[Path]:
+    from LandmarkCRFLib.data.inputs import find_inputs
+
+    return [case.images[0] for case in find_inputs([folder])]
+
+
+def single_rate(model_file: Path, images: list[Path]) -> float:
+    model = lcrf.load_model(model_file)
     model.predict(images[0]).confidence  # noqa: B018
     start = time.perf_counter()
     for image in images:
@@ -59,18 +72,19 @@ def main() -> None:
     if bool(arguments.model) != bool(arguments.images):
         parser.error("--model and --images go together")
 
-    with tempfile.TemporaryDirectory() as name:
+    # A child's peak memory starts at its parent's, so another process does all that needs the library.
+    with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1) as aside:
         scratch, model_file, source = Path(name), arguments.model, arguments.images
         if model_file is None:
-            model_file, source = scratch / "model.lcrf", write_phantom_dataset(scratch / "new", 50, seed=1)
-            lcrf.train(lcrf.read_dataset(write_phantom_dataset(scratch / "training", 20))).save(model_file)
-        images, model = [case.images[0] for case in find_inputs([source])], lcrf.load_model(model_file)
+            model_file, source = scratch / "model.lcrf", scratch / "new"
+            aside.submit(generate, model_file, source).result()
+        images = aside.submit(images_of, source).result()
         links = linked(images, arguments.count, scratch / "all")
         fewer = linked(images, max(1, arguments.count // 10), scratch / "fewer")
 
-        before = single_rate(model, links[:SINGLE_IMAGES])
+        before = aside.submit(single_rate, model_file, links[:SINGLE_IMAGES]).result()
         seconds, memory = run_batch(model_file, scratch / "all", scratch / "out")
-        single = (before + single_rate(model, links[:SINGLE_IMAGES])) / 2
+        single = (before + aside.submit(single_rate, model_file, links[:SINGLE_IMAGES]).result()) / 2
         resumed, _ = run_batch(model_file, scratch / "all", scratch / "out")
         _, memory_of_fewer = run_batch(model_file, scratch / "fewer", scratch / "out-fewer")
 

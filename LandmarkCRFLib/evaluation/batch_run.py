@@ -4,7 +4,7 @@ import hashlib
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -98,8 +98,10 @@ class BatchRun:
 
     def find_cases(self, inputs: Iterable[PathLike] | PathLike, split: str | None) -> list[Case]:
         """The cases of the inputs that can be listed. The others count as failures."""
-        usable = []
-        for path in paths_of(inputs):
+        paths, usable = paths_of(inputs), []
+        with suppress(InputError):
+            return find_inputs(paths, split)
+        for path in paths:
             try:
                 find_inputs([path])
                 usable.append(path)

@@ -45,9 +45,11 @@ figcaption { font-size: .87rem; max-width: 36rem }
 figcaption b { color: #1c2024 }
 img { max-width: 100%; max-height: 46rem }
 svg { width: 100%; max-height: 30rem; background: #181818; display: block; margin-bottom: .3rem }
-svg text { font-size: 13px; paint-order: stroke; stroke: black; stroke-width: 3px }
-svg line { stroke: var(--colour) } svg circle, svg text { fill: var(--colour) }
-svg .ring { fill: none; stroke: white } svg .FN .ring { stroke: var(--colour); stroke-width: 2 }
+svg text { font-size: 14px; fill: white; paint-order: stroke; stroke: black; stroke-width: 2.5px;
+  stroke-linejoin: round }
+svg line { stroke: var(--colour); stroke-width: 1.5 } svg circle { fill: var(--colour) }
+svg .ring { fill: none; stroke: var(--colour); stroke-width: 1.5; filter: drop-shadow(0 0 1px black) }
+@media (min-width: 40rem) { .wide { grid-column: span 2 } }
 .bar { display: flex; width: 8rem; height: .8rem } .bar i, .key { background: var(--colour) }
 .key { display: inline-block; width: .7rem; height: .7rem; margin: 0 .25rem 0 0 }
 .L-TP { --colour: #1fb38a } .TN { --colour: #9ad0f0 } .M-TP { --colour: #f0603c }
@@ -57,7 +59,7 @@ svg .ring { fill: none; stroke: white } svg .FN .ring { stroke: var(--colour); s
 <body>
 <h1>{{ title }}</h1>
 <p>{{ summary }}</p>
-<p class="aside">Brackets hold {{ level }} % confidence intervals, from drawing the patients again {{ draws }} times.
+<p class="aside">Ranges are {{ level }} % confidence intervals, from drawing the patients again {{ draws }} times.
 They show how the choice of test patients moves a figure, and not how another training would.</p>
 {% for note in notes %}<p class="note">{{ note }}</p>
 {% endfor %}
@@ -67,7 +69,7 @@ They show how the choice of test patients moves a figure, and not how another tr
 {{ table(overall) }}
 {% if curve %}<figure><img src="{{ curve }}" alt="The cumulative error curve">
 <figcaption>The share of present landmarks found within each distance, with its interval. A missed landmark is never
-within one. The dashed line is the radius.</figcaption></figure>{% endif %}
+within one. Dashed: the radius.</figcaption></figure>{% endif %}
 </div>
 
 <h2>Each landmark</h2>
@@ -81,7 +83,8 @@ within one. The dashed line is the radius.</figcaption></figure>{% endif %}
 {% endif %}These pictures and names make this page as confidential as the data set.</p>
 <div class="cases">
 {% for case in worst %}
-<figure><svg viewBox="0 0 {{ case.width }} {{ case.height }}" role="img" aria-label="{{ case.name }}">
+<figure{% if case.width > 0.9 * case.height %} class="wide"{% endif %}>
+<svg viewBox="0 0 {{ case.width }} {{ case.height }}" role="img" aria-label="{{ case.name }}">
 <image href="{{ case.picture }}" width="{{ case.width }}" height="{{ case.height }}"/>
 {% for mark in case.marks %}<g class="{{ mark.kind }}"><title>{{ mark.told }}</title>
 {%- if mark.ring and mark.dot %}

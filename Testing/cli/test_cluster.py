@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,11 +15,20 @@ import pytest
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 from LandmarkCRFLib.localization import field_training
+from LandmarkCRFLib.progress import silent
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-WORKER = ["--no-nanny", "--nthreads", "1", "--memory-limit", "0"]
+# With the release fixed, saving a source file while the tests run does not fail them.
+FIXED_RELEASE = "import LandmarkCRFLib.cluster as cluster\ncluster.release_digest = lambda: 'tested'"
+WORKER = ["--no-nanny", "--nthreads", "1", "--memory-limit", "0", "--preload", FIXED_RELEASE]
+
+
+@pytest.fixture(autouse=True)
+def fixed_release(monkeypatch):
+    monkeypatch.setattr("LandmarkCRFLib.cluster.release_digest", lambda: "tested")
 
 
 def wait_until(condition):
@@ -31,18 +41,15 @@ def wait_until(condition):
 class Cluster:
     """Its processes have another current folder than the tests, and one thread where the tests have several."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, environment):
         self.folder, self.file, self.processes, self.workers = folder, folder / "scheduler.json", [], []
+        places = {"DASK_TEMPORARY_DIRECTORY": str(folder), "PYTHONPATH": str(Path(__file__).resolve().parents[2])}
+        self.environment = os.environ | {"NUMBA_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"} | places | environment
 
     def start(self, program, *arguments):
         command = [sys.executable, "-m", "dask", program, *LOOPBACK, "--scheduler-file", self.file, *arguments]
-        environment = os.environ | {
-            "NUMBA_NUM_THREADS": "1",
-            "OMP_NUM_THREADS": "1",
-            "DASK_TEMPORARY_DIRECTORY": str(self.folder),
-        }
         with (self.folder / "log.txt").open("a") as log:
-            self.processes.append(subprocess.Popen(command, cwd=self.folder, env=environment, stderr=log))
+            self.processes.append(subprocess.Popen(command, cwd=self.folder, env=self.environment, stderr=log))
         return self.processes[-1]
 
     def executed(self):
@@ -54,20 +61,28 @@ class Cluster:
         )
 
 
-@pytest.fixture(scope="module")
-def scheduler(tmp_path_factory):
-    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
+@contextmanager
+def running(folder, **environment):
+    cluster = Cluster(folder, environment)
     try:
-        cluster.start("scheduler", "--port", "0")
+        cluster.scheduler = cluster.start("scheduler", "--port", "0")
         wait_until(lambda: cluster.file.exists() and cluster.file.read_text().rstrip().endswith("}"))
         cluster.address = json.loads(cluster.file.read_text())["address"]
         assert cluster.address.startswith("tcp://127.0.0.1:")
-        with distributed.Client(cluster.address, set_as_default=False) as cluster.client:
-            yield cluster
+        yield cluster
     finally:
         for process in cluster.processes:
             process.kill()
             process.wait()
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    with (
+        running(tmp_path_factory.mktemp("cluster")) as cluster,
+        distributed.Client(cluster.address, set_as_default=False) as cluster.client,
+    ):
+        yield cluster
 
 
 @pytest.fixture
@@ -76,6 +91,12 @@ def cluster(scheduler):
     scheduler.workers += [scheduler.start("worker", *WORKER) for _ in range(2 - len(scheduler.workers))]
     wait_until(lambda: len(scheduler.client.nthreads()) == 2)
     return scheduler
+
+
+def invert(number, progress):
+    if number < 0:
+        os._exit(1)
+    return 1 / number
 
 
 def results(folder):
@@ -139,11 +160,10 @@ def test_a_worker_of_another_release_is_refused(run, cluster, monkeypatch):
 
 def test_a_client_that_leaves_midway_leaves_no_model_behind(cluster):
     with lcrf.executor_for(cluster.address) as executor:
-        answers = executor.attempts(isinstance, [1], None, "")
-        with pytest.raises(TypeError):  # a fault of the work itself arrives as it is
-            next(answers)
-        answers = executor.attempts(slice, range(100), lambda *_: None, "")
-        assert next(answers).start == 0 and len(cluster.held_work()) == 1
+        with pytest.raises(ZeroDivisionError):  # a fault of the work itself arrives as it is
+            executor.map(invert, [2, 0], silent, "")
+        answers = executor.attempts(invert, range(2, 100), silent, "")
+        assert next(answers) == 0.5 and len(cluster.held_work()) == 1
     wait_until(lambda: not cluster.held_work())
 
 
@@ -168,9 +188,27 @@ def test_a_worker_that_is_killed_midway_changes_nothing(run, cluster):
     assert results("remote") == results("local")
 
 
-def test_a_scheduler_that_does_not_answer_is_one_line(refused):
-    import dask
+def test_work_waits_for_a_worker_outlives_one_that_it_kills_and_ends_with_its_scheduler(tmp_path):
+    warnings, workers = [], []
 
+    def wait(stage, done):
+        if stage == "Waiting for a worker" and not workers:
+            workers.append(cluster.start("worker", *WORKER))
+        elif stage == "Waiting for a worker" and done:
+            cluster.scheduler.kill()
+
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "3s"}),
+        running(tmp_path, DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES="0") as cluster,
+        lcrf.executor_for(cluster.address, warnings.append) as executor,
+    ):
+        answers = executor.attempts(invert, [-1, *range(1, 9)], wait, "")
+        assert "has died" in str(next(answers)) and "no worker yet" in warnings[0]
+        with pytest.raises(lcrf.InputError, match="the Dask scheduler cannot be used"):
+            list(answers)
+
+
+def test_a_scheduler_that_does_not_answer_is_one_line(refused):
     with socket.socket() as closed, dask.config.set({"distributed.comm.timeouts.connect": "0.3s"}):
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
