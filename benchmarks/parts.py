@@ -13,7 +13,8 @@ from run import BENCHMARKS, RADIUS, folds_of
 
 from LandmarkCRFLib.data.scan import read_scan
 from LandmarkCRFLib.localization.confidence import agree
-from LandmarkCRFLib.localization.planning import Survey, make_plan
+from LandmarkCRFLib.localization.planning import make_plan
+from LandmarkCRFLib.localization.survey import Survey
 from LandmarkCRFLib.localization.training import learn_appearances, learn_graph
 from LandmarkCRFLib.progress import silent
 

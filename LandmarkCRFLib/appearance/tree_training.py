@@ -17,6 +17,7 @@ from .view import View, whole_view
 
 _TARGET_SIGMA = 1.2  # grid steps
 _CANVAS_BYTES = 1_000_000_000
+_MINED_PLACES = 8000
 _FIRST_ROUNDS = (4, 6, 10)  # short, so that hard negatives soon replace random ones; they end where the cascade cuts
 _ROUND = 20
 
@@ -57,6 +58,11 @@ class _Views:
         indices = np.rint(centres + spread * random.normal(size=centres.shape))
         on_grid = ((indices >= 0) & (indices < self.shapes[slots])).all(1)
         return self.canvas.start(slots[on_grid]) + self.canvas.flat(indices[on_grid].astype(int))
+
+    def some_places(self, slot: int, random: np.random.Generator) -> np.ndarray:
+        """The view's lattice, thinned out so that mining costs the same however large the images are."""
+        step = 1 + len(self.lattices[slot]) // _MINED_PLACES
+        return np.ascontiguousarray(self.lattices[slot][random.integers(step) :: step])
 
     def targets(self, places: np.ndarray, landmark: int) -> np.ndarray:
         slots, indices = self.canvas.locate(places)
@@ -114,7 +120,7 @@ def _grow_ensemble(views: _Views, plan: DetectorPlan, landmark: int, fold: int, 
         if booster.rounds:
             trees = booster.trees
             mined = [
-                promising_places(canvas.buffer, canvas.strides, trees, views.lattices[slot], 16)
+                promising_places(canvas.buffer, canvas.strides, trees, views.some_places(slot, random), 16)
                 for slot in random.permutation(slots)[: max(8, plan.samples // 50)]
             ]
             hard = np.concatenate([*mined, random.permutation(hard)[: plan.samples // 4]])

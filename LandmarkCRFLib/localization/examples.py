@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..parallel import parallel_map
 from ..progress import Progress
 from .plan import Plan
-from .planning import Survey
+from .survey import Survey
 from .symmetry import with_mirror_images
 
 _FINE_BYTES = 2_000_000_000

@@ -1,21 +1,19 @@
-"""Measures a data set and derives the plan from general rules."""
+"""Derives the plan from a data set's measures, by general rules."""
 
-import difflib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from ..crf.field import arity_of
 from ..crf.in_view import IN_VIEW
 from ..crf.potentials import PLANES
-from ..crf.shapes import Pose, mean_shape, typical_distances
+from ..crf.shapes import typical_distances
 from ..data.dataset import Dataset
 from ..errors import InputError
 from .network_plan import plan_network
 from .plan import MOST_GRID_POINTS, Plan
+from .settings import check_edges, check_potentials, checked_settings
+from .survey import Survey
 
 _USUAL_GRID_POINTS = 300_000
 _FULL_GRAPH_UP_TO = 20
@@ -23,57 +21,9 @@ _FULL_GRAPH_UP_TO = 20
 _MILD_ROTATION, _MILD_SCALING = 35.0, 1.35
 
 
-@dataclass(frozen=True)
-class Survey:
-    """What the annotations and the headers say."""
-
-    points: np.ndarray  # (case, landmark, axis)
-    known: np.ndarray
-    boxes: np.ndarray  # (case, axis, edge)
-    voxels: np.ndarray  # (case, axis): the voxel's edge lengths
-    mean: np.ndarray
-    poses: list[Pose]
-
-    @classmethod
-    def of(cls, dataset: Dataset) -> "Survey":
-        geometries = [dataset.geometry(case) for case in dataset.cases]
-        annotations = [dataset.annotation(*pair) for pair in zip(dataset.cases, geometries, strict=True)]
-        points = np.array([annotation.points for annotation in annotations])
-        if not np.isfinite(points).any():
-            raise InputError(f"{dataset.folder}: no landmark is placed in any training case")
-        return cls(
-            points,
-            np.array([annotation.known for annotation in annotations]),
-            np.array([geometry.affine[:-1, :-1] * geometry.size for geometry in geometries]),
-            np.array([geometry.spacing for geometry in geometries]),
-            *mean_shape(points),
-        )
-
-    def aligned_poses(self, rotate: bool, rescale: bool) -> list[Pose]:
-        """The part of each case's pose that is undone before training."""
-        identity = np.eye(self.points.shape[-1])
-        return [Pose(pose.turn if rotate else identity, pose.scale if rescale else 1.0) for pose in self.poses]
-
-    def pose_spread(self, least_size: float) -> tuple[float, float, float]:
-        """The angle and the size ratio that nearly all cases stay within, and the deviation of log size.
-
-        Landmarks that lie within `least_size` of each other measure noise, not pose.
-        """
-        sizes = [
-            np.ptp(self.mean[np.isfinite(points[:, 0])], axis=0).max() if np.isfinite(points).any() else 0
-            for points in self.points
-        ]
-        poses = [pose for pose, size in zip(self.poses, sizes, strict=True) if size > max(least_size, max(sizes) / 3)]
-        if len(poses) < 2:
-            return 0.0, 1.0, 0.0
-        logs = np.log([pose.scale for pose in poses])
-        angle = np.degrees(np.percentile([pose.angle for pose in poses], 95))
-        return float(angle), float(np.exp(np.percentile(np.abs(logs), 95))), float(logs.std())
-
-
 def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, survey: Survey | None = None) -> Plan:
     """Each rule sees the values chosen so far, so a setting also moves the values that follow from it."""
-    given, survey = _checked(settings or {}), survey or Survey.of(dataset)
+    given, survey = checked_settings(settings or {}), survey or Survey.of(dataset)
     values: dict[str, Any] = {}
 
     def choose(name: str, value: Any) -> Any:
@@ -133,16 +83,16 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, surve
 
     edges = choose("edges", ())
     topology = choose("topology", "edges" if edges else "full" if count <= _FULL_GRAPH_UP_TO else "nearest")
-    _check_edges(edges, topology, dataset.names)
+    check_edges(edges, topology, dataset.names)
     choose("neighbours", 12)
-    _check_potentials(choose("potentials", _potentials(survey.mean)), dimension)
+    check_potentials(choose("potentials", _potentials(survey.mean)), dimension)
     choose("tail", 10.0)
     deviations = [0] if rescale or size_deviation < 0.05 else [-1.5, 0, 1.5] if size_deviation < 0.1 else range(-2, 3)
     choose("scales", tuple(np.exp(np.multiply(deviations, size_deviation)).round(3).tolist()))
     choose("refinement", "unknown")
     choose("node_limit", 30_000)
 
-    choose("lessons", _scaled(360, effort, 30))
+    choose("lessons", _scaled(360, effort * min(1.0, (60 if flat else 20) / count), 30))
     choose("learning_steps", _scaled(120, effort**0.5, 8))
     choose("rivals", "exact" if count <= 150 else "gibbs")
     choose("search", "quick" if effort >= 0.5 else "none")
@@ -174,38 +124,3 @@ def _potentials(mean: np.ndarray) -> tuple[str, ...]:
     longest = int(np.nanstd(mean, axis=0).argmax())
     angles = ["angle"] if mean.shape[1] == 2 else [f"angle:{name}" for name, axes in PLANES.items() if longest in axes]
     return "distance", *angles, "vector", IN_VIEW
-
-
-def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
-    types, checked = {field.name: field.type for field in msgspec.structs.fields(Plan)}, {}
-    types["network"] = dict[str, Any]  # only some of its values are given, and plan_network checks them
-    for name, value in settings.items():
-        if name not in types:
-            hint = "".join(f"; did you mean {like!r}?" for like in difflib.get_close_matches(str(name), types, 1))
-            raise InputError(f"there is no setting named {name!r}{hint}")
-        try:
-            checked[name] = msgspec.convert(value, types[name])
-        except msgspec.ValidationError as error:
-            raise InputError(f"the setting {name!r} cannot be {value!r}: {error}") from None
-    if sorted(spacings := checked.get("precision_spacings", ()), reverse=True) != list(spacings):
-        raise InputError(f"the setting 'precision_spacings' must go from coarse to fine, unlike {list(spacings)}")
-    return checked
-
-
-def _check_edges(edges: tuple[tuple[str, str], ...], topology: str, names: tuple[str, ...]) -> None:
-    if bool(edges) != (topology == "edges"):
-        raise InputError(
-            f"the setting 'edges' goes with topology = \"edges\" and only with it, and here it is {topology!r}"
-        )
-    for edge in edges:
-        if edge[0] == edge[1] or not set(edge) <= set(names):
-            raise InputError(f"the edge {list(edge)} must join two different landmarks of the data set")
-
-
-def _check_potentials(kinds: tuple[str, ...], dimension: int) -> None:
-    for kind in kinds:
-        arity_of(kind)
-        if kind.partition(":")[0] in ("angle", "relative-angle") and (":" in kind) != (dimension == 3):
-            raise InputError(
-                f"the potential {kind!r} does not suit {dimension}D: angles name a plane in 3D, and only there"
-            )

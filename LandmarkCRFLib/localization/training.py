@@ -24,10 +24,11 @@ from .field_training import train_field
 from .localizers import TrainedAppearance, train_appearance
 from .model import Model
 from .plan import Plan
-from .planning import Survey, make_plan
+from .planning import make_plan
 from .pose_search import searches_poses, train_scout
 from .rehearsal import rehearse
 from .stages import augmentation_of, precision_plan
+from .survey import Survey
 
 FEWEST_PATIENTS = 3
 

@@ -11,7 +11,7 @@ import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.crf.potentials import POTENTIALS
 from LandmarkCRFLib.data.phantoms import spine_phantom, write_phantom_dataset
 from LandmarkCRFLib.localization.examples import read_examples
-from LandmarkCRFLib.localization.planning import Survey
+from LandmarkCRFLib.localization.survey import Survey
 from LandmarkCRFLib.progress import silent
 
 QUICK = {"effort": 0.05}
