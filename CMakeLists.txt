@@ -59,8 +59,13 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/cli/train.py
     LandmarkCRFLib/cli/train_segmenter.py
     LandmarkCRFLib/cli/worker.py
+    LandmarkCRFLib/cli/worker_example.py
+    LandmarkCRFLib/cli/worker_inputs.py
     LandmarkCRFLib/cli/worker_install.py
-    LandmarkCRFLib/cli/worker_tasks.py
+    LandmarkCRFLib/cli/worker_localizing.py
+    LandmarkCRFLib/cli/worker_segmenting.py
+    LandmarkCRFLib/cli/worker_studies.py
+    LandmarkCRFLib/cli/worker_training.py
     LandmarkCRFLib/cluster.py
     LandmarkCRFLib/crf/__init__.py
     LandmarkCRFLib/crf/field.py
@@ -151,7 +156,10 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/localization/pose_search.py
     LandmarkCRFLib/localization/rehearsal.py
     LandmarkCRFLib/localization/result.py
+    LandmarkCRFLib/localization/settings.py
     LandmarkCRFLib/localization/stages.py
+    LandmarkCRFLib/localization/survey.py
+    LandmarkCRFLib/localization/symmetry.py
     LandmarkCRFLib/localization/training.py
     LandmarkCRFLib/networks/__init__.py
     LandmarkCRFLib/networks/availability.py
@@ -172,18 +180,26 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/scene/packages.py
     LandmarkCRFLib/scene/panel/__init__.py
     LandmarkCRFLib/scene/panel/activity.py
+    LandmarkCRFLib/scene/panel/batch_section.py
+    LandmarkCRFLib/scene/panel/described.py
     LandmarkCRFLib/scene/panel/input_section.py
     LandmarkCRFLib/scene/panel/landmark_table.py
     LandmarkCRFLib/scene/panel/landmarks_section.py
     LandmarkCRFLib/scene/panel/localize_section.py
     LandmarkCRFLib/scene/panel/main.py
     LandmarkCRFLib/scene/panel/section.py
+    LandmarkCRFLib/scene/panel/segment_section.py
     LandmarkCRFLib/scene/panel/settings.py
     LandmarkCRFLib/scene/panel/train_section.py
     LandmarkCRFLib/scene/panel/views.py
     LandmarkCRFLib/scene/panel/watcher.py
     LandmarkCRFLib/scene/points.py
     LandmarkCRFLib/scene/process.py
+    LandmarkCRFLib/scene/review.py
+    LandmarkCRFLib/scene/segmentation_logic.py
+    LandmarkCRFLib/scene/segmented.py
+    LandmarkCRFLib/scene/segments.py
+    LandmarkCRFLib/scene/study_logic.py
     LandmarkCRFLib/scene/training_logic.py
     LandmarkCRFLib/scene/training_set.py
     LandmarkCRFLib/scene/volumes.py
@@ -204,9 +220,11 @@ slicerMacroBuildScriptedModule(
   RESOURCES
     LICENSE.txt
     Resources/Icons/LandmarkCRF.png
+    Resources/UI/Batch.ui
     Resources/UI/Input.ui
     Resources/UI/Landmarks.ui
     Resources/UI/Localize.ui
+    Resources/UI/Segment.ui
     Resources/UI/Status.ui
     Resources/UI/Train.ui
     pyproject.toml

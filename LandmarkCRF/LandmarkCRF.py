@@ -26,6 +26,8 @@ if str(_root) not in sys.path:
 _HOMES = {
     "LandmarkCRFLogic": "logic",
     "LandmarkCRFTrainingLogic": "training_logic",
+    "LandmarkCRFSegmentationLogic": "segmentation_logic",
+    "LandmarkCRFStudyLogic": "study_logic",
     "CaseExists": "training_set",
     "Cancelled": "jobs",
     "WorkerError": "process",
@@ -43,10 +45,11 @@ class LandmarkCRF(ScriptedLoadableModule):
         super().__init__(parent)
         parent.title = _("LandmarkCRF")
         parent.categories = [translate("qSlicerAbstractCoreModule", "Quantification")]
-        parent.dependencies = ["Markups"]
+        parent.dependencies = ["Markups", "Segmentations", "SegmentEditor"]
         parent.contributors = ["The LandmarkCRF contributors"]
         parent.helpText = _(
-            "Learns to find named anatomical landmarks in X-ray, CT and MR images from a few annotated cases. "
+            "Learns to find named anatomical landmarks in X-ray, CT and MR images from a few annotated cases, "
+            "and to segment the structures around them. "
             "Press <b>Try an example</b> to see a result, and drag a point to correct it. "
             "This is research software, not a medical device."
         )
@@ -72,11 +75,12 @@ class LandmarkCRFWidget(ScriptedLoadableModuleWidget):
 
 class LandmarkCRFTest(ScriptedLoadableModuleTest):
     def test_example(self) -> None:
-        """Localize the example against its known disc centres, then pin one point."""
+        """Localize the example against its known disc centres, pin one point, and segment if PyTorch is there."""
         import numpy as np
 
         from LandmarkCRFLib.data.phantoms import spine_phantom
         from LandmarkCRFLib.scene.logic import EXAMPLE_SEED, LandmarkCRFLogic
+        from LandmarkCRFLib.scene.segmentation_logic import LandmarkCRFSegmentationLogic
 
         logic = LandmarkCRFLogic()
         if not logic.isInstalled():
@@ -99,4 +103,9 @@ class LandmarkCRFTest(ScriptedLoadableModuleTest):
         first = points.GetNthControlPointLabel(0)
         logic.resolve(points, {first: None})
         self.assertEqual(logic.landmarks(points)[first].status, "marked absent")
+
+        if logic.isInstalled(torch=True):
+            segmenting = LandmarkCRFSegmentationLogic()
+            sizes = segmenting.measure(segmenting.segment(volume, points, segmenting.example()))
+            self.assertEqual(list(sizes), [name for name, one in logic.landmarks(points).items() if one.position])
         self.delayDisplay(_("Test passed"))

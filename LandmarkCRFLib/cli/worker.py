@@ -1,7 +1,8 @@
 """The process that computes for Slicer: `python -m LandmarkCRFLib.cli.worker`.
 
 It listens on a private pipe or socket, says its process ID, and then answers one `(task, arguments)` at a time with any
-number of `("progress", (stage, share))` and one `("done", value)`, `("refused", message)` or `("failed", traceback)`.
+number of `("progress", (stage, share))` and one `("done", value)`, `("refused", message)`, `("no torch", None)` or
+`("failed", traceback)`. The task `"training.check"` is the function `check` of `worker_training.py`.
 Images travel through the connection, so none is ever written to disk. The process ends when the connection does.
 
 Only the standard library is imported here, because this process also installs everything else.
@@ -15,22 +16,19 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from importlib import import_module
 from multiprocessing.connection import Connection, Listener
 from typing import Any
 
 from ..errors import InputError
+from ..networks.availability import TorchMissingError
 
 CONNECT_SECONDS = 60
 
 
 def find_task(name: str) -> Callable[..., Any]:
-    if name == "install":
-        from .worker_install import install
-
-        return install
-    from .worker_tasks import TASKS
-
-    return TASKS[name]
+    module, function = name.split(".")
+    return getattr(import_module(f"{__package__}.worker_{module}"), function)
 
 
 def receive(connection: Connection, requests: "queue.SimpleQueue[bytes]") -> None:
@@ -46,6 +44,8 @@ def answer(request: bytes, send: Callable[[str, Any], None]) -> None:
     try:
         name, arguments = pickle.loads(request)
         send("done", find_task(name)(progress=lambda stage, done: send("progress", (stage, float(done))), **arguments))
+    except TorchMissingError:
+        send("no torch", None)
     except InputError as error:
         send("refused", str(error))
     except Exception:

@@ -16,13 +16,15 @@ from ..progress import Progress
 
 _OPTIONS = (
     "--only-binary=:all:",  # users have no compiler; this also finds the older numba of Intel Macs
-    "--no-compile",  # most modules are never imported
-    "--no-user",
     "--no-input",
-    "--no-warn-conflicts",  # with Slicer's packages, which the folder hides
     "--disable-pip-version-check",
     "--progress-bar=off",
     "--retries=2",
+)
+_INSTALL_OPTIONS = (
+    "--no-compile",  # most modules are never imported
+    "--no-user",
+    "--no-warn-conflicts",  # with Slicer's packages, which the folder hides
 )
 
 
@@ -44,11 +46,21 @@ class _PipOutput(io.StringIO):
         return super().write(text)
 
 
+def download(requirement: str, index: str, folder: str, progress: Progress) -> str:
+    """One package's wheel from that index. Were it only an extra index, pip might silently take another build."""
+    _run_pip(["download", "--no-deps", "--index-url", index, "--dest", folder, requirement], folder, progress)
+    return str(next(Path(folder).glob("*.whl")))
+
+
 def install(requirements: Sequence[str], folder: str, progress: Progress) -> None:
     """Resolve all requirements in one run into `folder`, whatever else is installed."""
+    _run_pip(["install", "--target", folder, *_INSTALL_OPTIONS, *requirements], folder, progress)
+
+
+def _run_pip(arguments: Sequence[str], folder: str, progress: Progress) -> None:
     progress("Looking for packages", 0.0)
     output = _PipOutput(progress)
-    sys.argv = ["pip", "install", "--target", folder, *_OPTIONS, *requirements]
+    sys.argv = ["pip", *arguments, *_OPTIONS]
     tempfile.tempdir = str(Path(folder).parent)  # a cancelled run leaves nothing elsewhere
     try:
         with redirect_stdout(output), redirect_stderr(output):
@@ -59,6 +71,5 @@ def install(requirements: Sequence[str], folder: str, progress: Progress) -> Non
             errors = [line for line in output.getvalue().splitlines() if line.startswith("ERROR")]
             raise InputError(
                 "The packages could not be installed. Check the internet connection (behind a proxy, set HTTPS_PROXY "
-                f"before starting Slicer) and that 1 GB of disk is free, then try again. "
-                f"pip said: {''.join(errors[-1:])}"
+                f"before starting Slicer) and the free disk space, then try again. pip said: {''.join(errors[-1:])}"
             ) from None

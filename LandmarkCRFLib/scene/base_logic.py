@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..data.files import PathLike
 from .jobs import Job, Request, Steps
+from .packages import Build, torchMissing
 from .worker import Worker, sharedWorker
 
 
@@ -20,6 +21,7 @@ class ModelInfo:
     success: float  # percent of landmarks within the radius, or rightly absent
     cases: int
     dimension: int
+    localizer: str
     plan: str
 
 
@@ -34,15 +36,20 @@ class BaseLogic:
     def __init__(self, worker: Worker | None = None) -> None:
         self.worker = worker or sharedWorker()
 
-    def isInstalled(self) -> bool:
-        return self.worker.packages.current() is not None
+    def isInstalled(self, torch: bool = False) -> bool:
+        """With `torch`, whether networks and segmenters can be used too."""
+        packages = self.worker.packages
+        return packages.current() is not None and (packages.torch is not None or not torch)
 
-    def install(self) -> None:
-        """Download the worker's packages into a folder of their own, and compile. Replaces an earlier install."""
-        self.worker.run(self.worker.installSteps())
+    def install(self, torch: Build | None = None) -> bool:
+        """Download the worker's packages into a folder of their own, and compile. Replaces an earlier install.
 
-    def startInstall(self) -> Job[None]:
-        return self.worker.start(self.worker.installSteps())
+        `torch` adds PyTorch's "cpu" or "cuda" build, which later installs keep. Returns whether it found a GPU.
+        """
+        return self.worker.run(self.worker.installSteps(torch or self.worker.packages.torch))
+
+    def startInstall(self, torch: Build | None = None) -> Job[bool]:
+        return self.worker.start(self.worker.installSteps(torch or self.worker.packages.torch))
 
     def describeModel(self, model: PathLike) -> ModelInfo:
         return self.worker.run(self._describeSteps(model))
@@ -51,4 +58,7 @@ class BaseLogic:
         return self.worker.start(self._describeSteps(model))
 
     def _describeSteps(self, model: PathLike) -> Steps[ModelInfo]:
-        return ModelInfo(**(yield Request("describe", {"model": absolute(model)})))
+        info = ModelInfo(**(yield Request("localizing.describe", {"model": absolute(model)})))
+        if info.localizer != "trees" and not self.worker.packages.torch:
+            raise torchMissing()  # one among Slicer's own packages may not suit the worker's numpy
+        return info

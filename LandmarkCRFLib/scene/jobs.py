@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+_LEAP = 0.15  # resumed work skips ahead, which says nothing of its pace
 
 
 class Cancelled(Exception):
@@ -16,12 +17,13 @@ class Cancelled(Exception):
 
 @dataclass
 class Request:
-    """One task of `cli/worker_tasks.py`."""
+    """One task for `cli/worker.py`."""
 
     task: str
     arguments: dict[str, Any] = field(default_factory=dict)
     span: tuple[float, float] = (0.0, 1.0)  # its part of the job's progress
     folder: Path | None = None  # packages other than the installed ones
+    needsTorch: bool = False
 
 
 Steps = Generator[Request, Any, T]
@@ -74,8 +76,9 @@ class Job(Generic[T]):
         return (time.monotonic() - started) * (1 - self.progress) / gained if gained > 0.03 else None
 
     def report(self, stage: str, progress: float) -> None:
+        if self._firstReport is None or progress - self.progress > _LEAP:
+            self._firstReport = time.monotonic(), progress
         self.stage, self.progress = stage, progress
-        self._firstReport = self._firstReport or (time.monotonic(), progress)
 
     def finish(self, value: T | None, error: Exception | None) -> None:
         self.done, self._value, self.error = True, value, error

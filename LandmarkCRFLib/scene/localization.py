@@ -12,14 +12,23 @@ import numpy as np
 import slicer
 
 from ..errors import InputError
-from .points import DEFINED, MISSING, Index, indexPosition, isBeingPlaced, labelsOf, setIndexPosition, volumesOf
+from .points import (
+    DEFINED,
+    MISSING,
+    Index,
+    indexPosition,
+    isBeingPlaced,
+    isSamePlace,
+    labelsOf,
+    setIndexPosition,
+    volumesOf,
+)
 from .volumes import Node, indexToRas
 
 DOUBTFUL_BELOW = 0.8
 _ATTRIBUTE = "LandmarkCRF.Localization"
 _TRANSFORM_ROLE = "LandmarkCRF.VolumeTransform"
 _UNDO_STEPS = 30
-_SAME_VOXELS = 0.01  # more than saving a scene rounds away
 
 
 @dataclass
@@ -139,4 +148,4 @@ class Localization:
         shown, position = self.record.shown[name], self._position(name)
         if shown is None:
             return self._status(name) != MISSING
-        return position is None or not np.allclose(position, shown, rtol=0, atol=_SAME_VOXELS)
+        return not isSamePlace(position, shown)

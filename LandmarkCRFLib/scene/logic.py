@@ -10,7 +10,7 @@ import slicer
 from ..data.files import PathLike
 from ..errors import InputError
 from .base_logic import BaseLogic, ModelInfo
-from .jobs import Cancelled, Job, Request, Steps
+from .jobs import Job, Request, Steps
 from .landmark_rows import Landmark, landmarksOf
 from .localization import Localization, Record, recordOf
 from .points import Index, createPoints, labelsOf, volumesOf
@@ -19,10 +19,11 @@ from .volumes import (
     Volumes,
     channelsOf,
     contentKey,
-    imageOf,
     indexToLps,
-    isPicture,
-    mapPoint,
+    isInScene,
+    mapAll,
+    packed,
+    requireInScene,
     volumeFrom,
     worldToIndex,
 )
@@ -42,12 +43,12 @@ class LandmarkCRFLogic(BaseLogic):
         `spacingMm` is the pixel size of a picture, for a model in millimetres. If `previous` is an earlier result for
         these volumes with the same landmarks, it is filled again and keeps its pins.
         """
-        return self.worker.run(self._localizeSteps(channelsOf(volumes), model, spacingMm, previous))
+        return self.worker.run(self.localizeSteps(channelsOf(volumes), model, spacingMm, previous))
 
     def startLocalize(
         self, volumes: Volumes, model: PathLike, *, spacingMm: float | None = None, previous: Node | None = None
     ) -> Job[Node]:
-        return self.worker.start(self._localizeSteps(channelsOf(volumes), model, spacingMm, previous))
+        return self.worker.start(self.localizeSteps(channelsOf(volumes), model, spacingMm, previous))
 
     def landmarks(self, points: Node) -> dict[str, Landmark]:
         return {landmark.name: landmark for landmark in landmarksOf(points)}
@@ -80,11 +81,11 @@ class LandmarkCRFLogic(BaseLogic):
     def startExample(self) -> Job[tuple[Node, str]]:
         return self.worker.start(self._exampleSteps())
 
-    def _localizeSteps(
+    def localizeSteps(
         self, volumes: list[Node], model: PathLike, spacingMm: float | None, previous: Node | None
     ) -> Steps[Node]:
         info = yield from self._describeSteps(model)
-        _requireInScene(volumes)
+        requireInScene(volumes)
         record = Record(info.path, info.digest, spacingMm, dict.fromkeys(info.names), [])
         if earlier := _reusable(previous, volumes, info):
             earlier.absorbEdits()
@@ -124,24 +125,24 @@ class LandmarkCRFLogic(BaseLogic):
         localization.save()
 
     def _resolveSteps(self, points: Node) -> Steps[None]:
-        _requireInScene([points])
+        requireInScene([points])
         before = Localization(points)
         if before.record.solvedFor == before.record.choices:
             return  # a slider queues many jobs, and the first has taken its latest value
         answer = yield from self._solveSteps(before.volumes, before.record)
-        _requireInScene([points])
+        requireInScene([points])
         _show(Localization(points), answer, before.record.choices)
 
     def _solveSteps(self, volumes: list[Node], record: Record) -> Steps[dict[str, Any]]:
         toLps = indexToLps(volumes[0])
-        choices = record.choices | {"pins": _mapAll(toLps, record.pins)}
+        choices = record.choices | {"pins": mapAll(toLps, record.pins)}
         answer = yield from self._askSteps(volumes, record, "solve", choices)
-        return answer | {"positions": _mapAll(np.linalg.inv(toLps), answer["positions"])}
+        return answer | {"positions": mapAll(np.linalg.inv(toLps), answer["positions"])}
 
     def _askSteps(self, volumes: list[Node], record: Record, task: str, arguments: dict[str, Any]) -> Steps[Any]:
         """Ask about a prediction, and first make it if the worker does not have it."""
-        key = f"{contentKey(channelsOf(volumes))} {record.spacingMm}"
-        request = Request(task, {"key": key, "digest": record.digest, **arguments})
+        key = contentKey(channelsOf(volumes), record.spacingMm)
+        request = Request(f"localizing.{task}", {"key": key, "digest": record.digest, **arguments})
         if (answer := (yield request)) is None:
             if (
                 not Path(record.model).is_file()
@@ -151,22 +152,21 @@ class LandmarkCRFLogic(BaseLogic):
                     f"{record.model}: this model has changed or gone since the points were found. "
                     "Choose a model and Localize again; the pins are kept."
                 )
-            _requireInScene(volumes)
-            image = {"images": list(map(imageOf, volumes)), "name": volumes[0].GetName()}
-            picture = {"picture": isPicture(volumes[0]), "spacing_mm": record.spacingMm}
-            yield Request("predict", {"key": key, "model": record.model, **image, **picture})
+            requireInScene(volumes)
+            image = packed(volumes, record.spacingMm)
+            yield Request("localizing.predict", {"key": key, "model": record.model, "image": image})
             if (answer := (yield request)) is None:
                 raise InputError(f"{record.model}: the model changed while it was in use. Try again.")
-        _requireInScene(volumes)
+        requireInScene(volumes)
         return answer
 
     def _heatmapSteps(self, points: Node, name: str, into: Node | None) -> Steps[Node]:
-        _requireInScene([points])
+        requireInScene([points])
         localization = Localization(points)
         localization.requireNames([name])
         image = yield from self._askSteps(localization.volumes, localization.record, "heatmap", {"name": name})
         volume = localization.volumes[0]
-        heatmap = volumeFrom(image, f"{volume.GetName()} heatmap {name}", into if _isInScene(into) else None)
+        heatmap = volumeFrom(image, f"{volume.GetName()} heatmap {name}", into if isInScene(into) else None)
         heatmap.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
         display = heatmap.GetDisplayNode()
         display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeIron")
@@ -179,21 +179,12 @@ class LandmarkCRFLogic(BaseLogic):
 
     def _exampleSteps(self) -> Steps[tuple[Node, str]]:
         model = str(self.worker.packages.home / "example.lcrf")
-        image = yield Request("example", {"model": model, "seed": EXAMPLE_SEED})
+        image = yield Request("example.localizer", {"model": model, "seed": EXAMPLE_SEED})
         return volumeFrom(image, slicer.mrmlScene.GenerateUniqueName("Spine phantom")), model
 
 
-def _isInScene(node: Node | None) -> bool:
-    return bool(node and node.GetScene())
-
-
-def _requireInScene(nodes: Iterable[Node]) -> None:
-    if not all(map(_isInScene, nodes)):
-        raise Cancelled
-
-
 def _reusable(points: Node | None, volumes: list[Node], info: ModelInfo) -> Localization | None:
-    fits = _isInScene(points) and volumesOf(points) == volumes and labelsOf(points) == list(info.names)
+    fits = isInScene(points) and volumesOf(points) == volumes and labelsOf(points) == list(info.names)
     return Localization(points) if fits and recordOf(points) else None
 
 
@@ -201,10 +192,6 @@ def _pinIndex(volume: Node, name: str, world: Sequence[float] | None) -> Index |
     if world is not None and (len(world) != 3 or not np.isfinite(world).all()):
         raise InputError(f"The pin of {name!r} must be three numbers (R, A, S) or None, not {world}")
     return None if world is None else worldToIndex(volume, world)
-
-
-def _mapAll(matrix: np.ndarray, positions: Mapping[str, Index | None]) -> dict[str, Index | None]:
-    return {name: position and mapPoint(matrix, position) for name, position in positions.items()}
 
 
 def _show(localization: Localization, answer: dict[str, Any], asked: dict[str, Any], everything: bool = False) -> None:

@@ -17,6 +17,7 @@ DEFINED = slicer.vtkMRMLMarkupsNode.PositionDefined
 MISSING = slicer.vtkMRMLMarkupsNode.PositionMissing
 SURE_COLOUR, DOUBTFUL_COLOUR = (0.2, 0.9, 1.0), (1.0, 0.55, 0.0)
 VOLUME_ROLE = "LandmarkCRF.Volume"
+_SAME_VOXELS = 0.01  # more than saving a scene rounds away
 
 
 def createPoints(volumes: Sequence[Node], names: Sequence[str]) -> Node:
@@ -49,10 +50,29 @@ def _nameFor(volume: Node) -> str:
     return f"{volume.GetName()} landmarks"
 
 
-def volumesOf(points: Node) -> list[Node]:
-    """The volumes that the list was made for, as far as they are in the scene."""
-    volumes = (points.GetNthNodeReference(VOLUME_ROLE, n) for n in range(points.GetNumberOfNodeReferences(VOLUME_ROLE)))
+def volumesOf(node: Node, role: str = VOLUME_ROLE) -> list[Node]:
+    """The volumes that a list or a segmentation was made for, as far as they are in the scene."""
+    volumes = (node.GetNthNodeReference(role, n) for n in range(node.GetNumberOfNodeReferences(role)))
     return [volume for volume in volumes if volume]
+
+
+def listsOf(volume: Node) -> list[Node]:
+    """The point lists that were made for it, the latest last."""
+    lists = slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
+    return [points for points in lists if volumesOf(points)[:1] == [volume]]
+
+
+def requireOwnPoints(points: Node, volumes: Sequence[Node]) -> None:
+    if not isinstance(points, slicer.vtkMRMLMarkupsNode):
+        raise InputError("Choose a point list")
+    if volumesOf(points) and volumesOf(points)[0] not in volumes:
+        raise InputError(f"{points.GetName()}: these points belong to {volumesOf(points)[0].GetName()}")
+
+
+def isSamePlace(one: Index | None, other: Index | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    return np.allclose(one, other, rtol=0, atol=_SAME_VOXELS)
 
 
 def labelsOf(points: Node) -> list[str]:

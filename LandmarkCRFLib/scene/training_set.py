@@ -1,4 +1,4 @@
-"""Saving a volume and its points as one case of a data set folder."""
+"""Saving a volume, its points and its segments as one case of a data set folder."""
 
 import csv
 import io
@@ -10,15 +10,28 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..data.cases import Case, file_named, list_cases
-from ..data.files import atomic_write, name_key, read_text, stem_of, suffix_of, visible_entries, write_text
+from ..data.files import (
+    SEGMENTATION_SUFFIXES,
+    atomic_write,
+    name_key,
+    read_text,
+    stem_of,
+    suffix_of,
+    visible_entries,
+    write_text,
+)
 from ..data.geometry import Geometry
 from ..data.images import open_image, write_image
+from ..data.itk import checked_grid
 from ..data.landmarks import LandmarkList
 from ..data.markups import MARKUPS_SUFFIXES, markups_text
+from ..data.mask_files import write_masks
+from ..data.masks import Masks
 from ..data.outputs import safe_name
 from ..data.tables import read_table, table_text
 from ..errors import InputError
-from .points import DEFINED, MISSING, indexPosition, labelsOf, volumesOf
+from .points import DEFINED, MISSING, indexPosition, labelsOf, requireOwnPoints
+from .segments import masksOf, namesOf, volumeOf
 from .volumes import Node, imageOf, indexToLps, isPicture, isSingleSlice, mapPoint
 
 
@@ -27,17 +40,24 @@ class CaseExists(InputError):
 
 
 def countAnnotated(folder: Path) -> int:
-    return len({name_key(stem_of(file)) for file in visible_entries(folder) if suffix_of(file) in MARKUPS_SUFFIXES})
+    files = (file for file in visible_entries(folder) if suffix_of(file) in (*MARKUPS_SUFFIXES, *SEGMENTATION_SUFFIXES))
+    return len({name_key(stem_of(file)) for file in files})
 
 
 def addCase(
-    volumes: Sequence[Node], points: Node, folder: Path, name: str, replace: bool, spacingMm: float | None
+    volumes: Sequence[Node],
+    points: Node | None,
+    segmentation: Node | None,
+    folder: Path,
+    name: str,
+    replace: bool,
+    spacingMm: float | None,
 ) -> Path:
-    """Returns the markups file. Nothing is touched unless the whole case can be added."""
+    """Returns the markups file, or else the segments'. Nothing is touched unless the whole case can be added."""
     if not name.strip():
         raise InputError("Give the case a name")
-    if volumesOf(points) and volumesOf(points)[0] not in volumes:
-        raise InputError(f"{points.GetName()}: these points belong to {volumesOf(points)[0].GetName()}")
+    if points or not segmentation:
+        requireOwnPoints(points, volumes)
     name, cases = safe_name(name.strip()), list_cases(folder) if folder.is_dir() else []
     entries = visible_entries(folder) if folder.is_dir() else []
     if tables := [entry for entry in entries if entry.name.lower() == "landmarks.csv" or suffix_of(entry) == ".tps"]:
@@ -54,31 +74,54 @@ def addCase(
         images = _imagesToWrite(volumes, folder, name, cases, spacingMm)
         first = next(iter(images.values()))
         geometry, toFile = open_image(first).grid.geometry(name), None
-    markups = folder / f"{name}.mrk.json"
-    text = _markupsText(points, volumes[0], geometry, toFile, markups)
+    if not points and (markups := [entry for entry in entries if suffix_of(entry) in MARKUPS_SUFFIXES]):
+        raise InputError(f"{markups[0]}: the cases of this data set have points, so this one needs some too")
+    contents: dict[Path, str | Masks | sitk.Image] = {}
+    if points:
+        path = folder / f"{name}.mrk.json"
+        contents[path] = _markupsText(points, volumes[0], geometry, toFile, path)
+    masks = _masks(segmentation, volumes[0], geometry, toFile) if segmentation else None
+    if masks:
+        beside = own.images[0] if own else next(iter(images))
+        contents[beside.with_name(f"{stem_of(beside)}.seg.nrrd")] = masks
+    if not contents:
+        raise InputError(f"{volumes[0].GetName()}: has no points, and its segments are empty")
+    contents |= images
 
     listed = next((case for case in cases if name_key(case.name) == name_key(name)), None)
     table = file_named(folder, "cases.csv") if entries else None
     old = [e for e in entries if suffix_of(e) in MARKUPS_SUFFIXES and name_key(stem_of(e)) == name_key(name)]
-    old += [path for path in images if path.exists()]
+    old += [path for path in contents if path.exists()]
     if listed and not own:
         isOurs = list(listed.images) == list(images) if table else listed.images[0].is_file()
         if not isOurs:
             raise InputError(f"{folder}: already has a case {listed.name!r}; choose another name")
         old += listed.images
+    if listed and listed.labels and (masks or not own):  # they must not outlive their image
+        if name_key(listed.labels.name) != name_key(f"{stem_of(listed.images[0])}.seg.nrrd"):
+            raise InputError(f"{listed.labels}: holds the masks of the case {listed.name!r}; move it away first")
+        old.append(listed.labels)
     if old and not replace:
         raise CaseExists(f"{folder}: already has a case {name!r}")
 
     with ExitStack() as files:
-        for path, image in images.items():
-            write_image(image, files.enter_context(atomic_write(path)))
-        files.enter_context(atomic_write(markups)).write_text(text, encoding="utf-8", newline="")
+        for path, content in contents.items():
+            _write(content, files.enter_context(atomic_write(path)))
     for path in old:  # of another format, or another letter case on a disk that tells them apart
-        if path.exists() and not any(path.samefile(new) for new in (markups, *images)):
+        if path.exists() and not any(map(path.samefile, contents)):
             path.unlink()
     if not listed and (table or len(volumes) > 1):
         _listCase(table or folder / "cases.csv", name, dict(zip(_channels(cases, volumes), images, strict=True)))
-    return markups
+    return next(iter(contents))
+
+
+def _write(content: str | Masks | sitk.Image, path: Path) -> None:
+    if isinstance(content, str):
+        path.write_text(content, encoding="utf-8", newline="")
+    elif isinstance(content, Masks):
+        write_masks(content, path)
+    else:
+        write_image(content, path)
 
 
 def _wasLoadedFrom(volume: Node, path: Path) -> bool:
@@ -144,6 +187,19 @@ def _markupsText(points: Node, volume: Node, geometry: Geometry, toFile: np.ndar
     if not names:
         raise InputError(f"{points.GetName()}: no landmark is placed yet")
     return markups_text(names, np.array(positions), geometry)
+
+
+def _masks(segmentation: Node, volume: Node, geometry: Geometry, toFile: np.ndarray | None) -> Masks:
+    """On the node's grid, which lies in the file's physical space if there is a `toFile`."""
+    if (owner := volumeOf(segmentation)) and owner != volume:
+        raise InputError(f"{segmentation.GetName()}: these segments belong to {owner.GetName()}")
+    names, found = namesOf(segmentation), masksOf(segmentation, volume)
+    keys = [name_key(names[segmentId]) for segmentId in found]
+    if twice := [key for key in keys if keys.count(key) > 1]:
+        raise InputError(f"{segmentation.GetName()}: two segments are called {twice[0]!r}")
+    if toFile is not None:
+        geometry = checked_grid(volume.GetImageData().GetDimensions(), toFile[:3], volume.GetName()).geometry("")
+    return Masks(geometry, {name: found[segmentId] for segmentId, name in names.items() if segmentId in found})
 
 
 def _listCase(path: Path, name: str, images: dict[str, Path]) -> None:

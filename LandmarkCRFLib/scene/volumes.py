@@ -3,7 +3,7 @@
 An image is taken as it is stored, without its parent transform. Results are put under the same transform.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from ..data.files import suffix_of
 from ..data.images import PICTURE_SUFFIXES
 from ..errors import InputError
+from .jobs import Cancelled
 
 Node = Any
 Volumes = Node | Sequence[Node]
@@ -23,6 +24,15 @@ Volumes = Node | Sequence[Node]
 
 _FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])  # between RAS and LPS
 _PICTURE = "LandmarkCRF.Picture"
+
+
+def isInScene(node: Node | None) -> bool:
+    return bool(node and node.GetScene())
+
+
+def requireInScene(nodes: Iterable[Node]) -> None:
+    if not all(map(isInScene, nodes)):
+        raise Cancelled
 
 
 def channelsOf(volumes: Volumes) -> list[Node]:
@@ -47,6 +57,10 @@ def isPicture(volume: Node) -> bool:
     return volume.GetAttribute(_PICTURE) == "1"
 
 
+def markAsPicture(volume: Node) -> None:
+    volume.SetAttribute(_PICTURE, "1")
+
+
 def isSingleSlice(volume: Node) -> bool:
     return bool(volume.GetImageData()) and 1 in volume.GetImageData().GetDimensions()
 
@@ -63,6 +77,10 @@ def indexToLps(volume: Node) -> np.ndarray:
 
 def mapPoint(matrix: np.ndarray, point: ArrayLike) -> list[float]:
     return (matrix[:3, :3] @ np.asarray(point, dtype=float) + matrix[:3, 3]).tolist()
+
+
+def mapAll(matrix: np.ndarray, positions: Mapping[str, list[float] | None]) -> dict[str, list[float] | None]:
+    return {name: position and mapPoint(matrix, position) for name, position in positions.items()}
 
 
 def worldToIndex(volume: Node, world: Sequence[float]) -> list[float]:
@@ -95,6 +113,12 @@ def volumeFrom(image: sitk.Image, name: str, into: Node | None = None) -> Node:
     return volume
 
 
-def contentKey(volumes: Sequence[Node]) -> str:
+def packed(volumes: Sequence[Node], spacingMm: float | None) -> dict[str, Any]:
+    """The volumes as the worker takes them."""
+    images, first = list(map(imageOf, volumes)), volumes[0]
+    return {"images": images, "name": first.GetName(), "picture": isPicture(first), "spacing_mm": spacingMm}
+
+
+def contentKey(volumes: Sequence[Node], spacingMm: float | None) -> str:
     """Changes whenever the voxels or their placement do."""
-    return repr([(volume.GetImageData().GetMTime(), indexToRas(volume).tolist()) for volume in volumes])
+    return repr([spacingMm, *((volume.GetImageData().GetMTime(), indexToRas(volume).tolist()) for volume in volumes)])

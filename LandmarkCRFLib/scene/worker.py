@@ -8,8 +8,9 @@ from functools import cache
 from typing import Any
 
 from ..errors import InputError
+from ..networks.availability import TorchMissingError
 from .jobs import Cancelled, Job, Request, Steps, T
-from .packages import Packages, requirements
+from .packages import Build, Packages, requirements, torchIndex, torchMissing, torchRequirement
 from .process import WorkerError, WorkerProcess
 
 _POLL_MILLISECONDS = 15
@@ -50,20 +51,30 @@ class Worker:
             self._timer.stop()
         self._stopProcess()
 
-    def installSteps(self) -> Steps[None]:
+    def installSteps(self, torch: Build | None) -> Steps[bool]:
         """Install and compile in a new folder. What was installed stays in use until that has succeeded."""
-        folder = self.packages.create()
+        index, wanted, previous = torchIndex(torch), requirements(torch), self.packages.current()
+        folder, start = self.packages.create(), 0.3 if index else 0.0
         try:
-            yield Request("install", {"requirements": requirements(), "folder": str(folder / "lib")}, (0, 0.5), folder)
-            self._stopProcess()  # pip has changed its state
-            yield Request("compile_kernels", {"folder": str(folder)}, (0.5, 1), folder)
+            if index:
+                source = {"requirement": torchRequirement(), "index": index, "folder": str(folder / "wheel")}
+                wanted.append((yield Request("install.download", source, (0, start), folder)))
+                self._stopProcess()  # pip has changed its state
+            target = {"requirements": wanted, "folder": str(folder / "lib")}
+            yield Request("install.install", target, (start, 0.6), folder)
+            self._stopProcess()
+            shutil.rmtree(folder / "wheel", ignore_errors=True)
+            if previous and torch != self.packages.torch and (previous / "jit").is_dir():
+                shutil.copytree(previous / "jit", folder / "jit")  # numba passes over what no longer fits
+            hasGpu = yield Request("example.warm_up", {"folder": str(folder), "torch": bool(torch)}, (0.6, 1), folder)
         except BaseException:
             if self.process:
                 logging.info("Output of the LandmarkCRF install:\n%s", self.process.output())
             self._stopProcess()
             shutil.rmtree(folder, ignore_errors=True)
             raise
-        self.packages.adopt(folder)
+        self.packages.adopt(folder, torch)
+        return hasGpu
 
     def _enqueue(self, steps: Steps[T]) -> Job[T]:
         job = Job(steps, self._block, self._cancel)
@@ -89,6 +100,9 @@ class Worker:
             return True
         try:
             message = self._exchange(self._request, seconds)
+        except TorchMissingError as error:
+            self._resume(job, error=error)
+            return True
         except (WorkerError, OSError) as error:
             self._stopProcess()
             self._resume(job, error=error)
@@ -101,6 +115,8 @@ class Worker:
             job.report(value[0], start + (end - start) * value[1])
         elif kind == "done":
             self._resume(job, value)
+        elif kind == "no torch":
+            self._resume(job, error=torchMissing())
         elif kind == "refused":
             self._resume(job, error=InputError(value))
         else:
@@ -111,6 +127,8 @@ class Worker:
 
     def _exchange(self, request: Request, seconds: float) -> tuple[str, Any] | None:
         if not self._sent:
+            if request.needsTorch and not self.packages.torch:
+                raise torchMissing()
             folder = request.folder or self.packages.current()
             if folder is None:
                 raise WorkerError("LandmarkCRF's packages are not installed yet. Call install() on the logic first.")

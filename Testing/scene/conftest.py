@@ -26,7 +26,7 @@ def rig(tmp_path_factory):
         patch.setenv("PATH", nodes.write_launcher(home / "bin", sys.executable))
         patch.syspath_prepend(ROOT / "LandmarkCRF")  # as a checkout that is added as a module path
         packages = Packages()
-        packages.adopt(packages.create())
+        packages.adopt(packages.create(), "cpu")
         yield application.start(home)
         sharedWorker().stop()
 
@@ -50,7 +50,7 @@ def scene(rig):
 
     QSettings().clear()
     slicer.mrmlScene.Clear(0)
-    for record in (rig.errors, rig.questions, rig.answers, slot_errors):
+    for record in (rig.errors, rig.questions, rig.answers, rig.opened, slot_errors):
         record.clear()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "excepthook", lambda kind, error, trace: slot_errors.append(error))  # VTK's observers
@@ -76,6 +76,35 @@ def trainer(scene):
     import LandmarkCRF
 
     return LandmarkCRF.LandmarkCRFTrainingLogic()
+
+
+@pytest.fixture
+def segmenting(scene):
+    import LandmarkCRF
+
+    return LandmarkCRF.LandmarkCRFSegmentationLogic()
+
+
+@pytest.fixture
+def studies(scene):
+    import LandmarkCRF
+
+    return LandmarkCRF.LandmarkCRFStudyLogic()
+
+
+@pytest.fixture
+def tasks(monkeypatch):
+    """The names of the tasks that the worker is sent from now on."""
+    from LandmarkCRFLib.scene.process import WorkerProcess
+
+    sent, send = [], WorkerProcess.send
+
+    def record(process, message):
+        sent.append(message[0].partition(".")[2])
+        send(process, message)
+
+    monkeypatch.setattr(WorkerProcess, "send", record)
+    return sent
 
 
 @pytest.fixture
@@ -122,6 +151,26 @@ def slice_set(tmp_path_factory):
 @pytest.fixture(scope="session")
 def slice_model(slice_set):
     return _trained(slice_set)
+
+
+def _trained_segmenter(folder, dimension):
+    import LandmarkCRFLib as lcrf
+    from LandmarkCRFLib.data.phantoms import write_phantom_dataset
+
+    dataset = lcrf.read_dataset(write_phantom_dataset(folder / "masked", 4, dimension, masks=True))
+    lcrf.train_segmenter(dataset, settings={"steps": 60, "widths": [8, 8], "batch": 4}).save(folder / "discs.lcrf")
+    return folder / "discs.lcrf"
+
+
+@pytest.fixture(scope="session")
+def volume_segmenter(tmp_path_factory):
+    return _trained_segmenter(tmp_path_factory.mktemp("volume-segmenter"), 3)
+
+
+@pytest.fixture(scope="session")
+def slice_segmenter(tmp_path_factory):
+    """Its data set is the folder `masked` beside it."""
+    return _trained_segmenter(tmp_path_factory.mktemp("slice-segmenter"), 2)
 
 
 @pytest.fixture(scope="session")

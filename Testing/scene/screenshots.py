@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import PIL.Image
 import PIL.ImageQt
 import slicer
@@ -16,12 +17,15 @@ from Testing.scene.rig import application, mrml, nodes
 from Testing.scene.rig.user import User
 
 
-def save(user, name):
+def save(user, name, in_3d=False):
     """The panel beside the slice view."""
     user.wait(jobs=False)
     user.window.resize(480, user.window.sizeHint().height())
     panel = PIL.ImageQt.fromqpixmap(user.window.grab())
-    view = PIL.Image.fromarray(user.view.picture()[::-1])
+    view = user.view.picture()
+    if in_3d:
+        view = np.hstack([view[:, 130:-130], mrml.picture_3d(slicer.app.applicationLogic(), (260, len(view)))])
+    view = PIL.Image.fromarray(view[::-1])
     picture = PIL.Image.new("RGB", (panel.width + view.width, max(panel.height, view.height)))
     picture.paste(panel)
     picture.paste(view, (panel.width, (picture.height - view.height) // 2))
@@ -29,10 +33,18 @@ def save(user, name):
     picture.save(ROOT / "docs" / "images" / f"slicer-{name}.png", optimize=True)
 
 
+def disguise(user, section, **paths):
+    """Keeps this machine's folders out of the pictures."""
+    section._bound.clear()
+    for name, path in paths.items():
+        user[name].blockSignals(True)
+        user[name].setProperty("currentPath", path)
+
+
 def main(folder):
     os.environ |= {"LANDMARKCRF_HOME": str(folder), "NUMBA_CACHE_DIR": ""}
     packages = Packages()
-    packages.adopt(packages.create())
+    packages.adopt(packages.create(), "cpu")
     dialogs = application.start(folder)
     sys.path.insert(0, str(ROOT / "LandmarkCRF"))
     import LandmarkCRF
@@ -42,9 +54,13 @@ def main(folder):
     user["trainSection"].setProperty("collapsed", True)
     view.node.SetOrientation("Sagittal")
     user.press("exampleButton")
-    user["modelPath"].blockSignals(True)  # keeps this machine's folders out of the pictures
-    user.panel.localize._bound.clear()
-    user["modelPath"].setProperty("currentPath", "example.lcrf")
+    disguise(user, user.panel.localize, modelPath="example.lcrf")
+    disguise(user, user.panel.segment, segmenterPath="example-segmenter.lcrf")
+    user.press("measureButton")
+    save(user, "segment", in_3d=True)
+    slicer.mrmlScene.RemoveNode(user.panel.segment.segmentation)
+    user["segmentSection"].setProperty("collapsed", True)
+    user.press("localizeButton")
     save(user, "localize")
     user.select_row("L2-L3")
     user.press("heatmapBox")
@@ -55,6 +71,19 @@ def main(folder):
     save(user, "correct")
 
     slicer.mrmlScene.Clear(0)
+    user.expand("batch")
+    user.enter("imagesPath", write_phantom_dataset(folder / "scans", 12, 3, seed=3))
+    user.enter("resultsPath", folder / "results")
+    user.press("segmentAllButton")
+    disguise(user, user.panel.batch, imagesPath="D:/scans", resultsPath="D:/results")
+    view.node.SetOrientation("Sagittal")
+    user.press("nextButton")
+    view.logic.FitSliceToAll()
+    view.node.JumpSliceByOffsetting(*nodes.positions(user.points)["L5-S1"])
+    save(user, "batch")
+
+    slicer.mrmlScene.Clear(0)
+    user["batchSection"].setProperty("collapsed", True)
     user["modelPath"].setProperty("currentPath", "")
     user.panel.settings.setText("Model", "")
     user["trainSection"].setProperty("collapsed", False)

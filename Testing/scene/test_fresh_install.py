@@ -31,7 +31,7 @@ logic, packages = user.widget.logic, user.widget.logic.worker.packages
 user.press("exampleButton", False)
 assert not logic.isInstalled() and not packages.home.exists()
 
-user.press("exampleButton", True, wait=False)
+user.press("exampleButton", True, False, wait=False)  # but not PyTorch
 install, shown = logic.worker.jobs[0], set()
 application.run_until(lambda: shown.add(user["progressLabel"].text()) or install.done, 900)
 assert not install.error, install.error
@@ -39,6 +39,7 @@ assert any("Compiling" in text for text in shown) and any("Unpacking" in text fo
 compiled = set(packages.current().rglob("*.nbc"))
 user.wait()
 assert dialogs.errors == [] and "Found" in user.rows.values(), (dialogs.errors, user.rows)
+assert "PyTorch" in dialogs.questions[-1] and not logic.isInstalled(torch=True)
 assert slicer.util.arrayFromVolume(logic.heatmap(user.points, "L5-S1")).max() > 0.1  # from a newer SimpleITK
 assert compiled and compiled == set(packages.current().rglob("*.nbc")), "the install left something to compile"
 maps = Path(f"/proc/{logic.worker.process.pid}/maps")

@@ -12,7 +12,6 @@ from scipy.spatial.transform import Rotation
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.errors import InputError
 from LandmarkCRFLib.scene.jobs import Cancelled
-from LandmarkCRFLib.scene.process import WorkerProcess
 from Testing.scene.rig import nodes
 from Testing.scene.rig.application import run_until
 
@@ -44,14 +43,6 @@ def points(logic, volume_model, phantom):
 def shift(expected):
     """A pin that moves the chain by one level, in LPS."""
     return {"L4-L5": expected.positions["L3-L4"]}
-
-
-@pytest.fixture
-def tasks(monkeypatch):
-    """The names of the tasks that the worker is sent from now on."""
-    sent, send = [], WorkerProcess.send
-    monkeypatch.setattr(WorkerProcess, "send", lambda self, message: (sent.append(message[0]), send(self, message)))
-    return sent
 
 
 @pytest.mark.parametrize("left_handed", [False, True])

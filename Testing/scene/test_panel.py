@@ -293,6 +293,7 @@ def test_the_loop_with_two_channels(user, slice_set, tmp_path):
     user.train()
     assert "Trained dual-1.lcrf" in user.status and "Expected from 5 cases" in user.status
 
+    slicer.mrmlScene.Clear(0)
     open_case(6)
     user.press("localizeButton")
     user.press("addButton")

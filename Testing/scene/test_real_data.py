@@ -4,6 +4,7 @@ import csv
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import slicer
 
 import LandmarkCRFLib as lcrf
@@ -27,6 +28,28 @@ def predicted(model, image, folder, *options):
     return {
         row["landmark"]: nodes.ras([float(row.get(axis, 0)) for axis in "xyz"]) if row["x"] else None for row in rows
     }
+
+
+@pytest.mark.parametrize("localizer", ["unet", "cpm", "joint", "trees+unet"])
+def test_each_network_trains_and_predicts(logic, trainer, tmp_path, localizer):
+    if not (DATA / "ceph").is_dir():
+        pytest.skip("needs ../shared/data/ceph")
+    dataset, folder = lcrf.read_dataset(DATA / "ceph", "train"), tmp_path / "ceph"
+    for case in dataset.cases[:4]:
+        volume, geometry = nodes.load(case.images[0]), dataset.geometry(case)
+        points = trainer.createPoints(volume, dataset.names[:5])
+        for row, lps in enumerate(geometry.to_physical(dataset.annotation(case, geometry).points[:5])):
+            points.SetNthControlPointPosition(row, *nodes.ras(lps))
+        trainer.addCase(volume, points, folder)
+
+    info = trainer.train(folder, localizer=localizer, settings={"effort": 0.05, "network": {"steps": 12}})
+
+    assert info.localizer == localizer and not list(folder.glob(".*"))
+    image = dataset.cases[4].images[0]
+    points, result = logic.localize(nodes.load(image), info.path), lcrf.load_model(info.path).predict(image)
+    nodes.assert_same(nodes.positions(points), nodes.mapped(nodes.ras, result.positions))
+    heatmap = slicer.util.arrayFromVolume(logic.heatmap(points, info.names[0]))[0]  # so few steps may find nothing
+    assert np.ptp(heatmap) > 0 and np.allclose(heatmap, sitk.GetArrayFromImage(result.heatmap(info.names[0])))
 
 
 @pytest.mark.parametrize(("name", "orientation"), [("vertebrae", "Sagittal"), ("ceph", "Axial")])

@@ -35,7 +35,7 @@ def test_new_requirements_need_a_new_install(fresh, monkeypatch):
     packages = fresh.worker.packages
     packages.adopt(old := packages.create())
     assert fresh.isInstalled()
-    monkeypatch.setattr("LandmarkCRFLib.scene.packages.requirements", lambda: ["numba>=99"])
+    monkeypatch.setattr("LandmarkCRFLib.scene.packages.requirements", lambda torch: ["numba>=99"])
     assert not fresh.isInstalled()
     packages.adopt(packages.create())
     assert fresh.isInstalled() and not old.exists()
@@ -116,9 +116,10 @@ os.kill(os.getpid(), 9)
 
 
 def test_the_time_left_follows_the_pace(monkeypatch):
-    job, clock = Job(iter(()), print, print), iter([100.0, 130.0])
+    job, clock = Job(iter(()), print, print), iter([90.0, 100.0, 110.0])
     monkeypatch.setattr(time, "monotonic", lambda: next(clock))
-    job.report("Growing", 0.1)
+    job.report("Reading", 0.0)
+    job.report("Resuming", 0.3)
     assert job.secondsLeft is None
     job.report("Growing", 0.4)
     assert job.secondsLeft == pytest.approx(60)

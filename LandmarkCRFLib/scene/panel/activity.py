@@ -3,26 +3,52 @@
 import logging
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import qt
 import slicer
 from slicer.i18n import tr as _
 
 from ...errors import InputError
+from ...networks.availability import TorchMissingError
 from ..base_logic import BaseLogic
 from ..jobs import Cancelled, Job
+from ..packages import Build, hasNvidiaDriver
 from ..process import WorkerError
+
+_LINES_SHOWN = 12
 
 
 def confirm(question: str) -> bool:
     return slicer.util.confirmOkCancelDisplay(question, textFormat=qt.Qt.PlainText)
 
 
+def someLines(lines: list[str]) -> list[str]:
+    more = len(lines) - _LINES_SHOWN
+    return lines if more <= 0 else [*lines[:_LINES_SHOWN], _("... and {count} more.").format(count=more)]
+
+
+def _chooseBuild() -> Build:
+    question = _(
+        "This computer has an NVIDIA graphics card. Take PyTorch's CUDA build, which uses it and needs about 6 GB? "
+        "Choose No for the CPU build."
+    )
+    return (
+        "cuda" if hasNvidiaDriver() and slicer.util.confirmYesNoDisplay(question, textFormat=qt.Qt.PlainText) else "cpu"
+    )
+
+
+class _Work(NamedTuple):
+    title: str
+    start: Callable[[], Job]
+    then: Callable[[Any], None] | None
+    quiet: bool
+
+
 class Activity:
     def __init__(self, ui: Any, logic: BaseLogic, onChange: Callable[[], None]) -> None:
         self._ui, self._logic, self._onChange = ui, logic, onChange
-        self._running: list[tuple[Job, str, bool]] = []
+        self._running: dict[Job, _Work] = {}
         self._timer = qt.QTimer()
         self._timer.interval = 250  # quicker jobs end before anything shows
         self._timer.connect("timeout()", self._showProgress)
@@ -33,7 +59,7 @@ class Activity:
     @property
     def busy(self) -> bool:
         """Whether work that the user asked for by a button is going on."""
-        return any(not quiet for _job, _title, quiet in self._running)
+        return any(not work.quiet for work in self._running.values())
 
     def say(self, text: str) -> None:
         self._showsFailure = False
@@ -51,70 +77,102 @@ class Activity:
             slicer.util.errorDisplay(text, textFormat=qt.Qt.PlainText)
 
     def run(
-        self, title: str, start: Callable[[], Job], then: Callable[[Any], None] | None = None, quiet: bool = False
+        self,
+        title: str,
+        start: Callable[[], Job],
+        then: Callable[[Any], None] | None = None,
+        quiet: bool = False,
+        torch: str = "",
     ) -> None:
-        """Start a job, after the install if that is still due. A quiet one blocks no button and opens no dialog."""
-        if self._logic.isInstalled():
-            self._watch(title, start, then, quiet)
+        """Start a job, after the install if that is still due. A quiet one blocks no button and opens no dialog.
+
+        `torch` tells the user why the job needs PyTorch, if that is known beforehand.
+        """
+        work = _Work(title, start, then, quiet)
+        if self._logic.isInstalled(bool(torch)):
+            self._watch(work)
         elif quiet:
             self.say(_("LandmarkCRF's packages are not installed yet. Press Localize to install them."))
         else:
-            self.install(lambda: self._watch(title, start, then, quiet))
+            self.install(lambda: self._watch(work), torch)
 
-    def install(self, then: Callable[[], None]) -> None:
-        question = _(
-            "LandmarkCRF computes with Python packages of its own, such as numba and scikit-learn. Download them now? "
-            "This takes a few minutes, once, and up to 1 GB in {folder}. Slicer's own packages are not changed."
-        )
-        if confirm(question.format(folder=self._logic.worker.packages.home)):
-            self._watch(_("Installing"), self._logic.startInstall, lambda _none: then(), False)
+    def install(self, then: Callable[[], None], torch: str = "") -> None:
+        packages, build = self._logic.worker.packages, None
+        if torch or packages.torch:
+            question = _(
+                "Download PyTorch and LandmarkCRF's other Python packages now? "
+                "This takes a few minutes, once, and about 2 GB in {folder}. Slicer's own packages are not changed."
+            )
+        else:
+            question = _(
+                "LandmarkCRF computes with Python packages of its own, such as numba and scikit-learn. "
+                "Download them now? This takes a few minutes, once, and up to 1 GB in {folder}. "
+                "Slicer's own packages are not changed."
+            )
+        if not confirm(f"{torch} {question.format(folder=packages.home)}".strip()):
+            return
+        if torch or packages.torch:
+            build = _chooseBuild()
+
+        def finish(hasGpu: bool) -> None:
+            if build == "cuda" and not hasGpu:
+                problem = _("PyTorch cannot use this graphics card, so the processor does the work. Update its driver.")
+                self.fail(InputError(problem))
+            then()
+
+        self._watch(_Work(_("Installing"), lambda: self._logic.startInstall(build), finish, False))
 
     def cancel(self) -> None:
         """Stop what the progress bar shows. Corrections that wait behind it go on."""
         if self._running:
-            self._shown()[0].cancel()
+            self._shown().cancel()
             self.say(_("Cancelled."))
 
     def cleanup(self) -> None:
         self._timer.stop()
 
-    def _watch(self, title: str, start: Callable[[], Job], then: Callable[[Any], None] | None, quiet: bool) -> None:
+    def _watch(self, work: _Work) -> None:
         try:
-            entry = (start(), title, quiet)
+            job = work.start()
         except InputError as error:
-            self.fail(error, quiet)
+            self.fail(error, work.quiet)
             return
-        self._running.append(entry)
-        if not quiet:
+        self._running[job] = work
+        if not work.quiet:
             self.say("")
         if not self._timer.active:
             self._timer.start()
-        entry[0].whenDone(lambda job: self._finish(entry, then))
+        job.whenDone(self._finish)
         self._onChange()
 
-    def _finish(self, entry: tuple[Job, str, bool], then: Callable[[Any], None] | None) -> None:
-        self._running.remove(entry)
+    def _finish(self, job: Job) -> None:
+        work = self._running.pop(job)
         if not self._running:
             self._showProgress()
         self._onChange()
-        job, _title, quiet = entry
         if job.error is None:
             if self._showsFailure:
                 self.say("")
-            if then:
-                then(job.wait())
+            if work.then:
+                work.then(job.wait())
+        elif isinstance(job.error, TorchMissingError) and not self._logic.isInstalled(torch=True):
+            if work.quiet:
+                self.say(_("This needs PyTorch. Press Localize or Segment to install it."))
+            else:
+                self.install(lambda: self._watch(work), _("This model's network needs PyTorch."))
         elif not isinstance(job.error, Cancelled):
-            self.fail(job.error, quiet)
+            self.fail(job.error, work.quiet)
 
-    def _shown(self) -> tuple[Job, str, bool]:
-        return min(self._running, key=lambda entry: entry[2])
+    def _shown(self) -> Job:
+        return min(self._running, key=lambda job: self._running[job].quiet)
 
     def _showProgress(self) -> None:
         self._ui.progressFrame.visible = bool(self._running)
         if not self._running:
             self._timer.stop()
             return
-        job, title, _quiet = self._shown()
+        job = self._shown()
+        title = self._running[job].title
         self._ui.progressBar.maximum = 100 if job.progress else 0  # no maximum: "busy"
         self._ui.progressBar.value = round(100 * job.progress)
         parts = (title, job.stage if job.stage != title else "", timeLeft(job.secondsLeft))

@@ -6,7 +6,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from ..points import volumesOf
+from ..points import listsOf
 from ..volumes import Node, isPicture
 from . import views
 from .section import Section
@@ -36,10 +36,11 @@ class InputSection(Section):
         return self.ui.pixelSizeBox.value or None
 
     def select(self, volumes: list[Node]) -> None:
-        """Make these the current volumes, with the points that were last made for them."""
+        """Make these the current volumes, with the segments that were last made for them."""
         if volumes[0] != self.settings.node("Volume0"):
             self.settings.setText("CaseName", volumes[0].GetName())
             views.hideOverlay(self.settings.node("Heatmap"))
+            self.panel.segment.selectFor(volumes[0])
         for channel, volume in enumerate(volumes):
             self.settings.setNode(f"Volume{channel}", volume)
         views.showVolume(volumes[0])
@@ -47,10 +48,10 @@ class InputSection(Section):
     def refresh(self) -> None:
         super().refresh()
         if not self.settings.node("Volume0") and (first := views.shownVolume() or self._anyVolume()):
-            self._selectWithPoints(first)
+            self.selectWithPoints(first)
         while len(self.selectors) < self.channelCount:
             self._addSelector()
-        model = self.panel.localize.model
+        model = self.panel.localize.model.info or self.panel.segment.segmenter.info
         names = model.channels if model and len(model.channels) == self.channelCount else None
         for channel, (label, selector) in enumerate(zip(self._labels, self.selectors, strict=True)):
             label.visible = selector.visible = channel < self.channelCount
@@ -87,13 +88,12 @@ class InputSection(Section):
     def _onChosen(self, channel: int) -> None:
         volume = self.selectors[channel].currentNode()
         if channel == 0 and volume:
-            self._selectWithPoints(volume)
+            self.selectWithPoints(volume)
         else:
             self.settings.setNode(f"Volume{channel}", volume)
 
-    def _selectWithPoints(self, volume: Node) -> None:
+    def selectWithPoints(self, volume: Node) -> None:
         for channel in range(1, len(self.selectors)):  # another patient's channels must not stay
             self.settings.setNode(f"Volume{channel}", None)
         self.select([volume])
-        lists = slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
-        self.panel.landmarks.select(next((p for p in reversed(lists) if volumesOf(p)[:1] == [volume]), None))
+        self.panel.landmarks.select([None, *listsOf(volume)][-1])

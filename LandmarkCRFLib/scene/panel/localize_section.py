@@ -1,6 +1,6 @@
 """Choosing a model and pressing one button."""
 
-from pathlib import Path
+from collections.abc import Callable
 
 import ctk
 from slicer.i18n import tr as _
@@ -9,6 +9,7 @@ from ..base_logic import ModelInfo
 from ..landmark_rows import landmarksOf
 from ..volumes import Node
 from . import views
+from .described import Described
 from .section import Section
 
 
@@ -23,8 +24,7 @@ class LocalizeSection(Section):
     FORM = "Localize"
 
     def setup(self) -> None:
-        self.model: ModelInfo | None = None
-        self._described: tuple[str, int] | None = None
+        self.model = Described(_("Loading the model"), self.panel.logic.startDescribeModel, self._onDescribed)
         ui = self.ui
         ui.modelPath.filters = ctk.ctkPathLineEdit.Files
         ui.modelPath.nameFilters = [_("LandmarkCRF models (*.lcrf)")]
@@ -34,8 +34,8 @@ class LocalizeSection(Section):
 
     def refresh(self) -> None:
         super().refresh()
-        self._describe()
-        ui, model, busy = self.ui, self.model, self.panel.activity.busy
+        self.model.follow(self.settings.text("Model"), self.panel.logic.worker.packages.current(), self.panel.activity)
+        ui, model, busy = self.ui, self.model.info, self.panel.activity.busy
         ui.localizeButton.enabled = bool(self.panel.inputs.volumes and ui.modelPath.currentPath) and not busy
         ui.exampleButton.enabled = not busy
         ui.modelLabel.visible = bool(model)
@@ -43,39 +43,20 @@ class LocalizeSection(Section):
             summary = _("{count} landmarks in {dimension}D.").format(count=len(model.names), dimension=model.dimension)
             ui.modelLabel.text = f"{summary} {accuracyText(model)}"
 
-    def _describe(self) -> None:
-        """Also loads the model, so that it is ready when the button is pressed."""
-        path, logic = self.settings.text("Model"), self.panel.logic
-        try:
-            version = (path, Path(path).stat().st_mtime_ns) if Path(path).is_file() and logic.isInstalled() else None
-        except OSError:
-            version = None
-        if version != self._described:
-            self._described, self.model = version, None
-            if version:
-                self.panel.activity.run(
-                    _("Loading the model"),
-                    lambda: logic.startDescribeModel(path),
-                    lambda model: self._take(model, version),
-                    quiet=True,
-                )
+    def _onDescribed(self, model: ModelInfo) -> None:
+        self.settings.setText("Channels", str(len(model.channels)))
 
-    def _take(self, model: ModelInfo, version: tuple[str, int]) -> None:
-        if version == self._described:
-            self.model = model
-            self.settings.setText("Channels", str(len(model.channels)))
-
-    def _localize(self) -> None:
+    def _localize(self, then: Callable[[Node], None] | None = None) -> None:
         panel, model = self.panel, self.settings.text("Model")
         volumes, spacingMm = panel.inputs.volumes, panel.inputs.spacingMm
         views.stopPlacing()
         panel.activity.run(
             _("Localizing"),
             lambda: panel.logic.startLocalize(volumes, model, previous=panel.landmarks.points, spacingMm=spacingMm),
-            self._show,
+            then or self.show,
         )
 
-    def _show(self, points: Node) -> None:
+    def show(self, points: Node) -> None:
         self.panel.landmarks.select(points)
         landmarks = landmarksOf(points)
         found = [landmark for landmark in landmarks if landmark.position]
@@ -95,4 +76,9 @@ class LocalizeSection(Section):
         self.settings.setText("Model", model)
         self.settings.setText("Channels", "1")
         self.panel.inputs.select([volume])
-        self._localize()
+        self._localize(self._segmentExample)
+
+    def _segmentExample(self, points: Node) -> None:
+        """The first result is there before anyone is asked about PyTorch."""
+        self.show(points)
+        self.panel.segment.tryExample()

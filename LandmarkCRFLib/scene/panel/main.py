@@ -6,13 +6,17 @@ import qt
 import slicer
 
 from ..logic import LandmarkCRFLogic
+from ..segmentation_logic import LandmarkCRFSegmentationLogic
+from ..study_logic import LandmarkCRFStudyLogic
 from ..training_logic import LandmarkCRFTrainingLogic
 from ..volumes import isPicture
 from .activity import Activity
+from .batch_section import BatchSection
 from .input_section import InputSection
 from .landmarks_section import LandmarksSection
 from .localize_section import LocalizeSection
 from .section import loadForm
+from .segment_section import SegmentSection
 from .settings import Settings
 from .train_section import TrainSection
 
@@ -20,6 +24,8 @@ from .train_section import TrainSection
 class Panel:
     def __init__(self, layout: Any, logic: LandmarkCRFLogic) -> None:
         self.logic, self.trainingLogic = logic, LandmarkCRFTrainingLogic(logic.worker)
+        self.segmentationLogic = LandmarkCRFSegmentationLogic(logic.worker)
+        self.studyLogic = LandmarkCRFStudyLogic(logic.worker)
         self.settings, self._layout = Settings(), layout
         self.listening = False  # to the widgets; not while they follow the scene or the settings
         self._timer = qt.QTimer()
@@ -31,7 +37,9 @@ class Panel:
         self.status = loadForm("Status", layout)
         self.activity = Activity(self.status, logic, self.refreshSoon)
         self.landmarks = LandmarksSection(self, layout)
+        self.segment = SegmentSection(self, layout)
         self.train = TrainSection(self, layout)
+        self.batch = BatchSection(self, layout)
         layout.addStretch(1)
 
         scene, self._observers = slicer.mrmlScene, slicer.util.VTKObservationMixin()
@@ -57,7 +65,7 @@ class Panel:
             for volume in slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode"):
                 isPicture(volume)  # while its file's name still tells
             self.settings.keepWithScene()
-            for section in (self.inputs, self.localize, self.landmarks, self.train):
+            for section in (self.inputs, self.localize, self.landmarks, self.segment, self.train, self.batch):
                 section.refresh()
         finally:
             self.listening = True
@@ -70,7 +78,7 @@ class Panel:
         self.landmarks.watcher.cleanup()
         self.logic.worker.stop()
         self.activity.cleanup()
-        for selector in (*self.inputs.selectors, self.landmarks.ui.pointsSelector):
+        for selector in (*self.inputs.selectors, self.landmarks.ui.pointsSelector, self.segment.ui.segmentsSelector):
             selector.setMRMLScene(None)
 
     def _stopListening(self, *_event: Any) -> None:

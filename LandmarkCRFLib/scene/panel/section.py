@@ -1,10 +1,14 @@
 """What the parts of the panel have in common."""
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import slicer
+from slicer.i18n import tr as _
 
+from ...errors import InputError
 from .. import ROOT
 
 if TYPE_CHECKING:
@@ -18,6 +22,13 @@ def loadForm(name: str, layout: Any) -> Any:
     ui = slicer.util.childWidgetVariables(form)
     ui.form = form  # PythonQt deletes the children of a widget that Python lets go of
     return ui
+
+
+def fullPath(text: str) -> Path:
+    """Slicer's working directory is nowhere that a user would look."""
+    if not (folder := Path(os.path.expanduser(text))).is_absolute():  # noqa: PTH111 (Path's raises for `~nobody`)
+        raise InputError(_("{folder}: give the folder's full path").format(folder=folder))
+    return folder
 
 
 class Section:

@@ -6,7 +6,18 @@ import slicer
 from ..volumes import Node
 
 MODULE = "LandmarkCRF"
-_OUTLIVE_THE_SCENE = ("Model", "TrainingSet", "LandmarkNames")  # users close the scene between cases
+# Users close the scene between cases.
+_OUTLIVE_THE_SCENE = (
+    "Channels",
+    "Model",
+    "Segmenter",
+    "TrainingSet",
+    "LandmarkNames",
+    "Localizer",
+    "BatchImages",
+    "BatchResults",
+    "ReviewNumber",
+)
 
 
 class Settings:

@@ -1,21 +1,25 @@
 """Naming and placing landmarks, collecting cases, and training."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import ctk
+import qt
 from slicer.i18n import tr as _
 
 from ...errors import InputError
 from ..base_logic import ModelInfo
+from ..jobs import Job
 from ..points import labelsOf
+from ..study_logic import StudyInfo
+from ..training_logic import LOCALIZERS
 from ..training_set import CaseExists, countAnnotated
 from . import views
-from .activity import confirm
+from .activity import confirm, someLines
 from .localize_section import accuracyText
-from .section import Section
-
-_WARNINGS_SHOWN = 12
+from .section import Section, fullPath
 
 
 class TrainSection(Section):
@@ -32,9 +36,18 @@ class TrainSection(Section):
         self.bind(ui.outputPath, "currentPath", "currentPathChanged(QString)", "ModelOutput")
         self.bind(ui.effortBox, "value", "valueChanged(double)", "Effort", lambda text: float(text or 1))
         self.bind(ui.channelsBox, "value", "valueChanged(int)", "Channels", lambda text: int(text or 1))
+        self.bind(ui.foldsBox, "value", "valueChanged(int)", "Folds", lambda text: int(text or 1))
+        self.bind(ui.crossSegmenterBox, "checked", "toggled(bool)", "CrossSegmenter", lambda text: text == "True")
+        box = ui.localizerBox
+        self.onUser(
+            box, "currentIndexChanged(int)", lambda: self.settings.setText("Localizer", LOCALIZERS[box.currentIndex])
+        )
+        self.onUser(ui.reportButton, "clicked()", self._openReport)
         self.onButton(ui.startButton, self._startPlacing)
         self.onButton(ui.addButton, self._addCase)
-        self.onButton(ui.trainButton, self._check)
+        self.onButton(ui.trainButton, self._trainModel)
+        self.onButton(ui.trainSegmenterButton, self._trainSegmenter)
+        self.onButton(ui.crossButton, self._crossValidate)
         self.onButton(ui.reinstallButton, self._reinstall)
 
     def refresh(self) -> None:
@@ -42,8 +55,12 @@ class TrainSection(Section):
         ui, panel = self.ui, self.panel
         hasFolder = bool(ui.folderPath.currentPath)
         ui.startButton.enabled = bool(panel.inputs.volumes and self._names())
-        ui.addButton.enabled = bool(panel.inputs.volumes and panel.landmarks.points and hasFolder)
-        ui.trainButton.enabled = hasFolder and not panel.activity.busy
+        annotation = panel.landmarks.points or panel.segment.segmentation
+        ui.addButton.enabled = bool(panel.inputs.volumes and annotation and hasFolder)
+        for button in (ui.trainButton, ui.trainSegmenterButton, ui.crossButton):
+            button.enabled = hasFolder and not panel.activity.busy
+        ui.localizerBox.currentIndex = LOCALIZERS.index(self._localizer())
+        ui.reportButton.visible = ui.reportButton.enabled = bool(self.settings.text("Report"))
         ui.reinstallButton.enabled = not panel.activity.busy
 
     def _names(self) -> list[str]:
@@ -64,52 +81,94 @@ class TrainSection(Section):
     def _addCase(self, replace: bool = False) -> None:
         panel, points, name = self.panel, self.panel.landmarks.points, self.ui.caseEdit.text
         try:
-            folder, spacingMm = self._folder(), panel.inputs.spacingMm
-            saved = panel.trainingLogic.addCase(
-                panel.inputs.volumes, points, folder, name, replace=replace, spacingMm=spacingMm
-            )
+            folder = self._folder()
+            options = {"segmentation": panel.segment.segmentation, "spacingMm": panel.inputs.spacingMm}
+            saved = panel.trainingLogic.addCase(panel.inputs.volumes, points, folder, name, replace=replace, **options)
         except CaseExists as error:
             if confirm(_("{problem}. Replace it? To keep both, cancel and change the name.").format(problem=error)):
                 self._addCase(replace=True)
         except (InputError, OSError) as error:
             panel.activity.fail(error)
         else:
-            if not self._names():
+            if points and not self._names():
                 self.settings.setText("LandmarkNames", ", ".join(labelsOf(points)))
             text = _("Saved {file}. Cases in the training set: {count}.")
             panel.activity.say(text.format(file=saved.name, count=countAnnotated(folder)))
 
     def _folder(self) -> Path:
-        folder = Path(self.ui.folderPath.currentPath).expanduser()
-        if not folder.is_absolute():  # Slicer's working directory is nowhere that a user would look
-            raise InputError(_("{folder}: give the training set's full path").format(folder=folder))
-        return folder
+        return fullPath(self.ui.folderPath.currentPath)
 
-    def _check(self) -> None:
-        output = self.ui.outputPath.currentPath
+    def _options(self) -> dict[str, Any]:
+        effort = self.ui.effortBox.value
+        return {"settings": {} if effort == 1 else {"effort": effort}, "warn": False}
+
+    def _localizer(self) -> str:
+        return name if (name := self.settings.text("Localizer")) in LOCALIZERS else LOCALIZERS[0]
+
+    def _whyTorch(self, masks: bool) -> str:
+        if masks:
+            return _("A segmenter needs PyTorch.")
+        return "" if self._localizer() == "trees" else _("This localizer needs PyTorch.")
+
+    def _trainModel(self) -> None:
+        output, options = self.ui.outputPath.currentPath, self._options() | {"localizer": self._localizer()}
         if output and not output.endswith(".lcrf"):
             output += ".lcrf"
         if output and Path(output).exists() and not confirm(_("{file} exists. Replace it?").format(file=output)):
             return
-        folder, effort = self.ui.folderPath.currentPath, self.ui.effortBox.value
-        self.panel.activity.run(
-            _("Checking the training set"),
-            lambda: self.panel.trainingLogic.startCheck(self._folder()),
-            lambda warnings: self._train(warnings, folder, output, effort),
+        logic = self.panel.trainingLogic
+        self._afterCheck(_("Training"), lambda folder: logic.startTrain(folder, output, **options), self._use)
+
+    def _trainSegmenter(self) -> None:
+        logic, options = self.panel.segmentationLogic, self._options()
+        self._afterCheck(
+            _("Training"), lambda folder: logic.startTrain(folder, **options), self.panel.segment.use, masks=True
         )
 
-    def _train(self, warnings: list[str], folder: str, output: str, effort: float) -> None:
-        lines = warnings[:_WARNINGS_SHOWN]
-        if more := len(warnings) - len(lines):
-            lines.append(_("... and {count} more.").format(count=more))
-        question = _("The training set may have faults:\n\n{faults}\n\nTrain anyway?")
-        if warnings and not confirm(question.format(faults="\n".join(lines))):
-            self.panel.activity.say("\n".join(lines))
-            return
-        settings = {} if effort == 1 else {"effort": effort}
-        self.panel.activity.run(
-            _("Training"), lambda: self.panel.trainingLogic.startTrain(folder, output, settings=settings), self._use
+    def _crossValidate(self) -> None:
+        logic, options, masks = self.panel.studyLogic, self._options(), self.ui.crossSegmenterBox.checked
+        options |= {"localizer": self._localizer(), "folds": folds if (folds := self.ui.foldsBox.value) > 1 else None}
+        options |= {"segmenter": masks, "segmenterSettings": options["settings"]}
+        self._afterCheck(
+            _("Cross-validating"),
+            lambda folder: logic.startCrossValidate(folder, **options),
+            self._showStudy,
+            masks=masks,
+            split="all",
         )
+
+    def _afterCheck(
+        self,
+        title: str,
+        start: Callable[[Path], Job],
+        then: Callable[[Any], None],
+        masks: bool = False,
+        split: str | None = None,
+    ) -> None:
+        activity, folder = self.panel.activity, self.ui.folderPath.currentPath
+
+        def goOn(warnings: list[str]) -> None:
+            faults = "\n".join(someLines(warnings))
+            question = _("The training set may have faults:\n\n{faults}\n\nTrain anyway?")
+            if warnings and not confirm(question.format(faults=faults)):
+                activity.say(faults)
+            else:
+                activity.run(title, lambda: start(fullPath(folder)), then)
+
+        activity.run(
+            _("Checking the training set"),
+            lambda: self.panel.trainingLogic.startCheck(fullPath(folder), split=split, masks=masks),
+            goOn,
+            torch=self._whyTorch(masks),
+        )
+
+    def _showStudy(self, study: StudyInfo) -> None:
+        self.settings.setText("Report", study.report)
+        text = _("Cross-validated: {success:.1f} % of landmarks are right. The report and tables are in {folder}.")
+        self.panel.activity.say(text.format(success=study.success, folder=Path(study.report).parent))
+
+    def _openReport(self) -> None:
+        qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(self.settings.text("Report")))
 
     def _use(self, model: ModelInfo) -> None:
         self.settings.setText("Model", model.path)

@@ -1,5 +1,6 @@
-"""What the panel does to the slice views and the mouse mode."""
+"""What the panel does to the views and the mouse mode."""
 
+import numpy as np
 import slicer
 
 from ..volumes import Node, isSingleSlice
@@ -58,3 +59,28 @@ def startPlacing(points: Node, row: int, goOn: bool) -> None:
 
 def stopPlacing() -> None:
     interactionNode().SwitchToViewTransformMode()
+
+
+def centre3D(segmentation: Node) -> None:
+    """Turn no camera, but move each so that it looks at the segments."""
+    bounds = [0.0] * 6
+    segmentation.GetRASBounds(bounds)
+    if bounds[0] <= bounds[1]:
+        centre = np.reshape(bounds, (3, 2)).mean(1)
+        for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
+            position = centre + np.subtract(camera.GetPosition(), camera.GetFocalPoint())
+            camera.SetFocalPoint(centre.tolist())
+            camera.SetPosition(position.tolist())
+            camera.ResetClippingRange()
+
+
+def openSegmentEditor(segmentation: Node, volume: Node) -> None:
+    """That module takes its inputs from a node of its own, which it makes only if there is none."""
+    editor = slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+    if editor is None:
+        editor = slicer.vtkMRMLSegmentEditorNode()
+        editor.SetSingletonTag("SegmentEditor")
+        editor = slicer.mrmlScene.AddNode(editor)
+    editor.SetAndObserveSegmentationNode(segmentation)
+    editor.SetAndObserveSourceVolumeNode(volume)
+    slicer.util.selectModule("SegmentEditor")

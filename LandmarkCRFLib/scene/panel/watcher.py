@@ -29,6 +29,11 @@ class Watcher:
         self._timer.setSingleShot(True)
         self._timer.connect("timeout()", self._check)
 
+    @property
+    def isAtRest(self) -> bool:
+        """Whether every edit has ended and has been passed on."""
+        return not (self._dragged or self._timer.active or any(map(isBeingPlaced, self._lists)))
+
     def watch(self, lists: list[Node]) -> None:
         if lists == self._lists:
             return

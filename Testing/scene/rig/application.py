@@ -7,7 +7,7 @@ import types
 import unittest
 
 import slicer
-from PySide6 import QtCore, QtWidgets
+from PySide6 import QtCore, QtGui, QtWidgets
 
 from Testing.scene.rig import mrml, pythonqt, widgets
 from Testing.scene.rig.api import ClassApi
@@ -36,6 +36,7 @@ class Dialogs:
 
     def __init__(self):
         self.errors, self.questions, self.answers = [], [], []
+        self.opened = []  # other modules, and files in the browser
 
     def show(self, text, parent=None, **options):
         box = QtWidgets.QMessageBox
@@ -107,6 +108,8 @@ def start(settings_folder):
     slicer.app = pythonqt.wrap(Application(mrml.start_scene()))
     dialogs = Dialogs()
     slicer.util.messageBox = dialogs.show
+    slicer.util.selectModule = dialogs.opened.append
+    QtGui.QDesktopServices.openUrl = lambda url: dialogs.opened.append(url.toLocalFile())
     slicer.util.mainWindow = lambda: application
     return dialogs
 

@@ -19,6 +19,7 @@ def start_scene():
         "Colors": slicer.vtkMRMLColorLogic,
         "Volumes": slicer.vtkSlicerVolumesLogic,
         "Markups": slicer.vtkSlicerMarkupsLogic,
+        "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic,
     }
     for name, kind in kinds.items():
         logic = kind()
@@ -60,6 +61,7 @@ class SliceView:
         factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
         factory.SetMRMLApplicationLogic(application)
         factory.RegisterDisplayableManager("vtkMRMLMarkupsDisplayableManager")
+        factory.RegisterDisplayableManager("vtkMRMLSegmentationsDisplayableManager2D")
         self.managers = slicer.vtkMRMLDisplayableManagerGroup()
         self.managers.Initialize(factory, renderer)
         self.managers.SetMRMLDisplayableNode(self.node)
@@ -97,12 +99,38 @@ class SliceView:
 
     def picture(self):
         """What the view shows, as [row from the bottom, column, RGB]."""
-        from vtk.util.numpy_support import vtk_to_numpy
-
         self.mapper.SetInputConnection(self.logic.GetImageDataConnection())
-        self.window.Render()
-        grab = vtk.vtkWindowToImageFilter()
-        grab.SetInput(self.window)
-        grab.ReadFrontBufferOff()
-        grab.Update()
-        return vtk_to_numpy(grab.GetOutput().GetPointData().GetScalars()).reshape(self.SIZE, self.SIZE, 3).copy()
+        return _grab(self.window)
+
+
+def picture_3d(application, size):
+    """The scene's segments in a 3D view, seen from the side and a little from above."""
+    renderer, window = vtk.vtkRenderer(), vtk.vtkRenderWindow()
+    window.SetOffScreenRendering(1)
+    window.SetSize(*size)
+    window.AddRenderer(renderer)
+    interactor = vtk.vtkGenericRenderWindowInteractor()
+    interactor.SetRenderWindow(window)
+    factory = slicer.vtkMRMLThreeDViewDisplayableManagerFactory.GetInstance()
+    factory.SetMRMLApplicationLogic(application)
+    factory.RegisterDisplayableManager("vtkMRMLSegmentationsDisplayableManager3D")
+    managers = slicer.vtkMRMLDisplayableManagerGroup()
+    managers.Initialize(factory, renderer)
+    managers.SetMRMLDisplayableNode(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLViewNode"))
+    renderer.GetActiveCamera().SetPosition(-1, 0, 0.35)
+    renderer.GetActiveCamera().SetViewUp(0, 0, 1)
+    renderer.ResetCamera()
+    picture = _grab(window)
+    managers.SetMRMLDisplayableNode(None)
+    return picture
+
+
+def _grab(window):
+    from vtk.util.numpy_support import vtk_to_numpy
+
+    window.Render()
+    grab = vtk.vtkWindowToImageFilter()
+    grab.SetInput(window)
+    grab.ReadFrontBufferOff()
+    grab.Update()
+    return vtk_to_numpy(grab.GetOutput().GetPointData().GetScalars()).reshape(*window.GetSize()[::-1], 3).copy()

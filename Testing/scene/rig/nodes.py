@@ -46,6 +46,44 @@ def positions(points):
     }
 
 
+def segments(segmentation, volume):
+    """Each segment's voxels by name, as Slicer itself puts them on the volume's grid."""
+    held = segmentation.GetSegmentation()
+    return {
+        held.GetSegment(key).GetName(): slicer.util.arrayFromSegmentBinaryLabelmap(segmentation, key, volume) > 0
+        for key in held.GetSegmentIDs()
+    }
+
+
+def on_grid(masks, volume):
+    """The library's masks in the form of `segments`, placed by Slicer's own reader."""
+    with tempfile.TemporaryDirectory() as folder:
+        masks.save(path := Path(folder, "expected.seg.nrrd"))
+        return read_segments(path, volume)
+
+
+def read_segments(path, volume):
+    segmentation = slicer.modules.segmentations.logic().LoadSegmentationFromFile(str(path))
+    segmentation.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+    voxels = segments(segmentation, volume)
+    slicer.mrmlScene.RemoveNode(segmentation)
+    return voxels
+
+
+def assert_same_segments(found, expected):
+    assert found and set(found) == set(expected)
+    for name, voxels in expected.items():
+        assert voxels.any() and np.array_equal(found[name], voxels), name
+
+
+def paint(segmentation, name, volume):
+    """Add a few voxels to a segment, and return all of its voxels."""
+    key, voxels = segmentation.GetSegmentation().GetSegmentIdBySegmentName(name), segments(segmentation, volume)[name]
+    voxels[:1, 2:5, 2:5] = True
+    slicer.util.updateSegmentBinaryLabelmapFromArray(voxels.astype(np.uint8), segmentation, key, volume)
+    return voxels
+
+
 def mapped(function, named):
     return {name: None if position is None else function(position) for name, position in named.items()}
 

@@ -36,6 +36,10 @@ class User:
         self.press("trainButton", True)
         self.dialogs.answers.clear()
 
+    def expand(self, *sections):
+        for section in sections:
+            self[f"{section}Section"].setProperty("collapsed", False)
+
     def enter(self, name, value):
         field = self.reach(name)
         key = next(key for key in ("currentPath", "value", "text") if field.metaObject().indexOfProperty(key) >= 0)

@@ -1,0 +1,46 @@
+"""What Slicer sends the worker, as the library takes it."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import SimpleITK as sitk
+
+from ..data.files import reporting_errors
+from ..data.geometry import Geometry, Unit
+from ..data.images import open_image
+from ..data.scan import Scan, read_scan
+
+Trained = TypeVar("Trained")
+Positions = Mapping[str, Sequence[float] | None]
+
+
+def loaded_from(path: str, load: Callable[[Path], Trained]) -> tuple[Trained, str]:
+    """A model or segmenter as it now is on disk, and its digest."""
+    with reporting_errors(path):
+        status = Path(path).stat()
+    return _load(Path(path), load, (status.st_ino, status.st_mtime_ns, status.st_size))
+
+
+@lru_cache(maxsize=3)
+def _load(path: Path, load: Callable[[Path], Any], version: tuple[int, ...]) -> tuple[Any, str]:
+    return load(path), hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def scan_of(unit: Unit, images: Sequence[sitk.Image], name: str, picture: bool, spacing_mm: float | None) -> Scan:
+    """A node that came from a picture counts as one: its spacing is the file's DPI, not a measurement."""
+    if not picture:
+        return replace(read_scan(images, unit=unit), name=name)
+    grid = replace(open_image(images[0]).grid, unit="px", is_picture=True)
+    geometry = grid.geometry(name, unit, spacing_mm)
+    return replace(read_scan(images, unit="px", spacing_mm=1.0), geometry=geometry, name=name)
+
+
+def in_user_coordinates(positions: Positions, geometry: Geometry) -> Positions:
+    return {
+        name: None if lps is None else tuple(geometry.to_user(geometry.from_physical([lps]))[0])
+        for name, lps in positions.items()
+    }

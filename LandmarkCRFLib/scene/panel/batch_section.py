@@ -1,0 +1,130 @@
+"""Running a model or a segmenter over a folder, and stepping through the results."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import ctk
+from slicer.i18n import tr as _
+
+from ...errors import InputError
+from ...evaluation.review import REVIEW_FILE, ReviewItem
+from ..jobs import Job
+from ..review import OpenCase, closeCase, reviewedVolumes
+from ..study_logic import BatchInfo
+from .activity import someLines
+from .section import Section, fullPath
+
+
+class BatchSection(Section):
+    FORM = "Batch"
+
+    def setup(self) -> None:
+        ui, self.logic = self.ui, self.panel.studyLogic
+        self._items: list[ReviewItem] = []
+        self._version: object = None
+        ui.imagesPath.filters = ui.resultsPath.filters = ctk.ctkPathLineEdit.Dirs
+        self.bind(ui.imagesPath, "currentPath", "currentPathChanged(QString)", "BatchImages")
+        self.bind(ui.resultsPath, "currentPath", "currentPathChanged(QString)", "BatchResults")
+        self.onUser(ui.resultsPath, "currentPathChanged(QString)", self._rewind)
+        self.onButton(ui.localizeAllButton, self._localizeAll)
+        self.onButton(ui.segmentAllButton, self._segmentAll)
+        self.onButton(ui.previousButton, lambda: self._open(self._number - 1))
+        self.onButton(ui.nextButton, lambda: self._open(self._number + 1))
+
+    @property
+    def _number(self) -> int:
+        """Of the case under review, from 1; 0 before the first."""
+        return min(int(self.settings.text("ReviewNumber") or 0), len(self._items))
+
+    def refresh(self) -> None:
+        super().refresh()
+        self._readReview()
+        ui, idle, number = self.ui, not self.panel.activity.busy, self._number
+        ready = idle and bool(ui.imagesPath.currentPath and ui.resultsPath.currentPath)
+        ui.localizeAllButton.enabled = ready and bool(self.settings.text("Model"))
+        ui.segmentAllButton.enabled = ready and bool(self.settings.text("Segmenter"))
+        ui.previousButton.enabled = idle and number > 1
+        ui.nextButton.enabled = idle and number < len(self._items)
+        ui.reviewLabel.visible = bool(self._items)
+        ui.reviewLabel.text = self._reviewText(number)
+
+    def _reviewText(self, number: int) -> str:
+        if not number:
+            return _("Cases to review, the least confident first: {count}").format(count=len(self._items))
+        item = self._items[number - 1]
+        text = _("Case {number} of {count}: {case}.").format(number=number, count=len(self._items), case=item.case)
+        if item.problem:
+            return f"{text} " + _("It failed: {problem}").format(problem=item.problem)
+        if item.confidence is None:
+            return text
+        least = _("Least confident: {landmark}, {percent} %.")
+        return f"{text} {least.format(landmark=item.landmark, percent=int(100 * item.confidence))}"
+
+    def _readReview(self) -> None:
+        try:
+            table = fullPath(self.settings.text("BatchResults")) / REVIEW_FILE
+            version = table, table.stat().st_mtime_ns
+        except (InputError, OSError):
+            self._items, self._version = [], None
+            return
+        if version != self._version:
+            self._items, self._version = [], version
+            try:
+                self._items = self.logic.review(table.parent)
+            except InputError as error:
+                self.panel.activity.fail(error, quiet=True)
+
+    def _rewind(self) -> None:
+        self.settings.setText("ReviewNumber", "0")
+
+    def _localizeAll(self) -> None:
+        model = self.settings.text("Model")
+        self._run(_("Localizing all"), lambda *folders: self.logic.startPredictBatch(model, *folders))
+
+    def _segmentAll(self) -> None:
+        model, segmenter = self.settings.text("Model"), self.settings.text("Segmenter")
+        self._run(
+            _("Segmenting all"),
+            lambda *folders: self.logic.startSegmentBatch(segmenter, *folders, model=model),
+            _("Segmenting needs PyTorch."),
+        )
+
+    def _run(self, title: str, start: Callable[[Path, Path], Job[BatchInfo]], torch: str = "") -> None:
+        images, results = self.settings.text("BatchImages"), self.settings.text("BatchResults")
+        self.panel.activity.run(title, lambda: start(fullPath(images), fullPath(results)), self._report, torch=torch)
+
+    def _report(self, batch: BatchInfo) -> None:
+        self._rewind()
+        text = _("Cases done: {done}, of which {resumed} in an earlier run. Failed: {failed}.")
+        text = text.format(done=len(batch.finished), resumed=batch.resumed, failed=len(batch.failures))
+        self.panel.activity.say("\n".join([text, *someLines(batch.failures + batch.warnings)]))
+
+    def _open(self, number: int) -> None:
+        self.settings.setText("ReviewNumber", str(number))
+        item, files = self._items[number - 1], (self.settings.text("Model"), self.settings.text("Segmenter"))
+        if item.problem:
+            self._closeOthers(None)
+            self.panel.activity.say("")
+        else:
+            self.panel.activity.run(
+                _("Opening the case"),
+                lambda: self.logic.startOpenCase(item, *files),
+                lambda case: self._show(case, item),
+            )
+
+    def _show(self, case: OpenCase, item: ReviewItem) -> None:
+        panel = self.panel
+        self.settings.setText("Channels", str(len(case.volumes)))
+        self.settings.setText("PixelSize", str(item.spacing_mm or 0))
+        panel.inputs.select(case.volumes)
+        panel.landmarks.select(case.points)
+        panel.segment.select(case.segmentation)
+        if kept := self._closeOthers(case):
+            text = _("These cases stay in the scene, since you have changed them: {names}")
+            panel.activity.say(text.format(names=", ".join(kept)))
+        panel.refresh()
+        panel.landmarks.table.select(item.landmark)
+
+    def _closeOthers(self, case: OpenCase | None) -> list[str]:
+        others = (volume for volume in reviewedVolumes() if not case or volume != case.volumes[0])
+        return [volume.GetName() for volume in others if not closeCase(volume)]

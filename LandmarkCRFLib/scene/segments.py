@@ -1,0 +1,156 @@
+"""The segments of a segmentation node as masks on a volume's grid, and back."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import slicer
+import vtk
+from vtk.util import numpy_support
+
+from ..data.mask_files import segment_colour, split_labels
+from ..data.masks import Mask
+from ..errors import InputError
+from .points import VOLUME_ROLE
+from .volumes import Node, indexToRas, mapPoint
+
+_LABELMAP = "Binary labelmap"
+
+
+def createSegmentation(volumes: Sequence[Node]) -> Node:
+    scene, volume = slicer.mrmlScene, volumes[0]
+    name = scene.GenerateUniqueName(f"{volume.GetName()} segments")
+    segmentation = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
+    segmentation.CreateDefaultDisplayNodes()
+    segmentation.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+    segmentation.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    for channel in volumes:
+        segmentation.AddNodeReferenceID(VOLUME_ROLE, channel.GetID())
+    return segmentation
+
+
+def addSegments(segmentation: Node, names: Mapping[str, int]) -> dict[str, str]:
+    """Empty ones, coloured by their numbers. Returns their IDs."""
+    segments = segmentation.GetSegmentation()
+    areFirst = not segments.GetNumberOfSegments()
+    added = {name: segments.AddEmptySegment("", name, segment_colour(number)) for name, number in names.items()}
+    if areFirst and added:
+        segmentation.CreateClosedSurfaceRepresentation()  # what the 3D view shows; it follows every change
+    return added
+
+
+def volumeOf(segmentation: Node) -> Node | None:
+    """As Segment Editor also records it."""
+    return segmentation.GetNodeReference(segmentation.GetReferenceImageGeometryReferenceRole())
+
+
+def segmentationsOf(volume: Node) -> list[Node]:
+    """Also those of other modules, which have no `volumesOf`."""
+    return [node for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode") if volumeOf(node) == volume]
+
+
+def namesOf(segmentation: Node) -> dict[str, str]:
+    """By segment ID."""
+    segments = segmentation.GetSegmentation()
+    return {segmentId: segments.GetSegment(segmentId).GetName() for segmentId in segments.GetSegmentIDs()}
+
+
+def isLabelmap(segmentation: Node) -> bool:
+    return segmentation.GetSegmentation().GetSourceRepresentationName() == _LABELMAP
+
+
+def masksOf(segmentation: Node, volume: Node) -> dict[str, Mask]:
+    """By segment ID, without the empty ones. A single slice has two axes, as in the library."""
+    grid, flat, masks = _gridOf(volume), _flatAxes(volume), {}
+    for layer, segmentIds in _layers(segmentation):
+        low, high = np.reshape(layer.GetExtent(), (3, 2)).T
+        isInside = low.min() >= 0 and all(high < grid.GetDimensions())
+        toVolume = _transform(segmentation, volume)
+        if toVolume or not (isInside and slicer.vtkOrientedImageDataResample.DoGeometriesMatch(layer, grid)):
+            own, layer = layer, slicer.vtkOrientedImageData()
+            resample = slicer.vtkOrientedImageDataResample.ResampleOrientedImageToReferenceOrientedImage
+            resample(own, grid, layer, False, False, toVolume)
+        for segmentId, mask in _split(layer, segmentIds):
+            masks[segmentId] = Mask(tuple(np.delete(mask.corner, flat).tolist()), mask.voxels.squeeze(flat))
+    return masks
+
+
+def digestsOf(segmentation: Node, volume: Node) -> dict[str, str]:
+    """Of each segment's name, voxels and place on the volume. Taken on its own grid, which may be the finer one."""
+    names = namesOf(segmentation)
+    digests = {segmentId: hashlib.sha256(name.encode()) for segmentId, name in names.items()}
+    toVolume, toIndex = _transform(segmentation, volume), np.linalg.inv(indexToRas(volume))
+    for layer, segmentIds in _layers(segmentation):
+        matrix = vtk.vtkMatrix4x4()
+        layer.GetImageToWorldMatrix(matrix)
+        for segmentId, mask in _split(layer, segmentIds):
+            corner = matrix.MultiplyDoublePoint([*mask.corner, 1])[:3]
+            corner = mapPoint(toIndex, toVolume.TransformDoublePoint(corner) if toVolume else corner)
+            digests[segmentId].update(repr(([round(value + 0.1) for value in corner], mask.voxels.shape)).encode())
+            digests[segmentId].update(np.packbits(mask.voxels).tobytes())
+    return {segmentId: digest.hexdigest()[:16] for segmentId, digest in digests.items()}
+
+
+def clearSegment(segmentation: Node, segmentId: str) -> None:
+    """vtkSegmentation's method of this name would drop the surfaces of all segments."""
+    slicer.vtkSlicerSegmentationsModuleLogic.ClearSegment(segmentation, segmentId)
+
+
+def setMask(segmentation: Node, segmentId: str, volume: Node, mask: Mask) -> None:
+    """Only the mask's own box is handled, however large the volume."""
+    labelmap, corner, voxels = _gridOf(volume), list(mask.corner), mask.voxels
+    for axis in _flatAxes(volume):
+        corner.insert(axis, 0)
+        voxels = np.expand_dims(voxels, axis)
+    labelmap.SetExtent(
+        [end for start, size in zip(corner, voxels.shape, strict=True) for end in (start, start + size - 1)]
+    )
+    labelmap.GetPointData().SetScalars(numpy_support.numpy_to_vtk(voxels.T.astype(np.uint8).ravel(), deep=True))
+    if toSegmentation := _transform(volume, segmentation):
+        slicer.vtkOrientedImageDataResample.TransformOrientedImage(labelmap, toSegmentation)
+    logic = slicer.vtkSlicerSegmentationsModuleLogic
+    if not logic.SetBinaryLabelmapToSegment(labelmap, segmentation, segmentId, logic.MODE_REPLACE):
+        raise InputError(f"{segmentation.GetName()}: Slicer could not change a segment; its error log says why")
+
+
+def _flatAxes(volume: Node) -> tuple[int, ...]:
+    return tuple(axis for axis, length in enumerate(volume.GetImageData().GetDimensions()) if length == 1)
+
+
+def _gridOf(volume: Node) -> Node:
+    grid = slicer.vtkOrientedImageData()
+    grid.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(indexToRas(volume)))
+    grid.SetDimensions(volume.GetImageData().GetDimensions())
+    return grid
+
+
+def _transform(source: Node, target: Node) -> Node | None:
+    if source.GetTransformNodeID() == target.GetTransformNodeID():
+        return None
+    transform = vtk.vtkGeneralTransform()
+    parents = source.GetParentTransformNode(), target.GetParentTransformNode()
+    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(*parents, transform)
+    return transform
+
+
+def _layers(segmentation: Node) -> list[tuple[Node, dict[int, str]]]:
+    """Each label map that segments share, with their IDs by label value."""
+    segments = segmentation.GetSegmentation()
+    if not isLabelmap(segmentation):
+        segmentation.CreateBinaryLabelmapRepresentation()
+    layers: dict[int, tuple[Node, dict[int, str]]] = {}
+    for segmentId in segments.GetSegmentIDs():
+        segment = segments.GetSegment(segmentId)
+        if (layer := segment.GetRepresentation(_LABELMAP)) is not None and not layer.IsEmpty():
+            layers.setdefault(id(layer), (layer, {}))[1][segment.GetLabelValue()] = segmentId
+    return list(layers.values())
+
+
+def _split(layer: Node, segmentIds: dict[int, str]) -> Iterator[tuple[str, Mask]]:
+    if layer.IsEmpty() or (scalars := layer.GetPointData().GetScalars()) is None:
+        return
+    labels = numpy_support.vtk_to_numpy(scalars).reshape(layer.GetDimensions()[::-1]).T
+    for value, mask in split_labels(labels, Path("the segmentation")):
+        if value in segmentIds:
+            yield segmentIds[value], Mask(tuple(np.add(mask.corner, layer.GetExtent()[::2]).tolist()), mask.voxels)
