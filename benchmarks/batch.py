@@ -47,7 +47,7 @@ def run_batch(model: Path, images: Path, output: Path) -> tuple[float, float]:
     """The process's seconds, and its peak memory in MB."""
     start = time.perf_counter()
     command = [sys.executable, "-m", "LandmarkCRFLib.cli", "predict", model, images, "-o", output]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit("the batch failed")
@@ -92,7 +92,7 @@ def main() -> None:
     print(f"Single images, warm: {single:.1f} a second")
     print(f"Batch of {len(links)}: {rate:.1f} a second, {100 * rate / single:.0f} % of that")
     print(f"Peak memory: {memory:.0f} MB, and {memory_of_fewer:.0f} MB for {len(fewer)} images")
-    print(f"Running it again, with nothing to do: {resumed:.1f} s")
+    print(f"The second run, which resumes: {resumed:.1f} s")
 
 
 if __name__ == "__main__":
