@@ -83,7 +83,8 @@ def warn_or_refuse(dataset: "Dataset") -> None:
 
 def plan_after_check(dataset: "Dataset", settings: Mapping[str, Any], config: Path | None) -> "Plan":
     """Show the data check's warnings, and refuse wrong data or settings."""
-    from ..localization.planning import Survey, make_plan
+    from ..localization.planning import make_plan
+    from ..localization.survey import Survey
 
     warn_or_refuse(dataset)
     survey = Survey.of(dataset)

@@ -97,7 +97,7 @@ def _fits_if_swapped(points: np.ndarray, geometry: Geometry) -> bool:
     return bool(geometry.contains(geometry.from_physical(geometry.to_physical(points) * (-1, -1, 1))).all())
 
 
-def _fingerprint(case: Case) -> bytes | InputError:
+def fingerprint_of(case: Case) -> bytes | InputError:
     """Equal for the same pixels in any file format."""
     digest = hashlib.sha256()
     try:
@@ -114,7 +114,7 @@ def _fingerprint(case: Case) -> bytes | InputError:
 
 def _repeated_images(cases: Sequence[Case]) -> Iterator[Finding]:
     with ThreadPoolExecutor(_READERS) as pool:
-        fingerprints = list(pool.map(_fingerprint, cases))
+        fingerprints = list(pool.map(fingerprint_of, cases))
     first: dict[bytes, Case] = {}
     for case, fingerprint in zip(cases, fingerprints, strict=True):
         if isinstance(fingerprint, InputError):

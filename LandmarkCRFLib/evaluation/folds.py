@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from sklearn.model_selection import GroupKFold
 
 from ..data.cases import Case
-from ..data.check import _fingerprint
+from ..data.check import fingerprint_of
 from ..data.dataset import Dataset
 from ..data.files import natural_key
 from ..errors import InputError
@@ -56,7 +56,7 @@ def _with_copies_joined(dataset: Dataset) -> tuple[Dataset, list[str]]:
     first: dict[bytes, Case] = {}
     copies = []
     for case in (case for case in dataset.cases if sizes[dataset.geometry(case).size] > 1):
-        if isinstance(fingerprint := _fingerprint(case), InputError):
+        if isinstance(fingerprint := fingerprint_of(case), InputError):
             raise fingerprint
         original = first.setdefault(fingerprint, case)
         if patients.merge(original.patient, case.patient):
