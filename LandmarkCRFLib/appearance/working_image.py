@@ -11,6 +11,7 @@ from ..data.scan import Scan
 
 WHITE = 65535
 _OVERSAMPLING = 1.4  # a level is this much finer than the grid that reads it, so that interpolating does not blur
+_FEWEST_GREYS = 16  # with fewer, the extreme values are content and not padding
 _CHUNK_VOXELS = 1 << 22
 
 
@@ -83,25 +84,29 @@ def _nearest_axes(edges: np.ndarray) -> np.ndarray:
 
 
 def _window(volume: np.ndarray) -> tuple[float, float]:
-    """The intensities that become black and white. Percentiles, so that metal does not move them."""
+    """The intensities that become black and white: percentiles of all but padding, saturation and metal."""
     step = max(1, int((volume.size / 30_000) ** (1 / max(1, sum(n > 1 for n in volume.shape)))))
-    values = np.sort(volume[::step, ::step, ::step].astype(np.float32), axis=None)
-    low, high = float(values[len(values) // 200]), float(values[-1 - len(values) // 200])
-    return (low, high) if high > low else (float(values[0]), float(values[-1]))
+    values = np.sort(volume[::step, ::step, ::step].astype(float), axis=None)
+    inner = values[np.searchsorted(values, values[0], "right") : np.searchsorted(values, values[-1])]
+    if np.count_nonzero(np.diff(inner)) < _FEWEST_GREYS:
+        return float(values[0]), float(values[-1])
+    top = inner[-len(inner) // 20 :]
+    if len(gaps := np.flatnonzero(np.diff(top) > top[:-1] - inner[0])):  # over twice as bright as all before
+        inner = inner[: len(inner) - len(top) + gaps[0] + 1]
+    return float(inner[len(inner) // 200]), float(inner[-1 - len(inner) // 200])
 
 
 def _normalized(volume: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Windowed to 0..WHITE and shrunk. Works in slabs, so a large scan is never held as floats."""
     low, high = _window(volume)
-    step = max(1, _CHUNK_VOXELS // volume[0].size)
+    step, exact = max(1, _CHUNK_VOXELS // volume[0].size), np.float32 if volume.itemsize <= 2 else np.float64
     slabs = []
     for start in range(0, len(volume), step):
-        slab = np.subtract(volume[start : start + step], low, dtype=np.float32, order="C")
+        slab = np.subtract(volume[start : start + step], low, dtype=exact, order="C")
         np.clip(slab, 0, high - low, out=slab)
-        slabs.append(_shrunk(slab, (len(slab), *shape[1:])))
-    shrunk = _shrunk(np.concatenate(slabs) if len(slabs) > 1 else slabs[0], shape)
-    shrunk *= (WHITE - 1) / (high - low) if high > low else 0
-    return shrunk
+        slab *= (WHITE - 1) / (high - low) if high > low else 0
+        slabs.append(_shrunk(slab.astype(np.float32, copy=False), (len(slab), *shape[1:])))
+    return _shrunk(np.concatenate(slabs) if len(slabs) > 1 else slabs[0], shape)
 
 
 def _shrunk(volume: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

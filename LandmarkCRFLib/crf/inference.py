@@ -75,6 +75,9 @@ class Decider:
         if self.refinement != "none":
             always = self.refinement == "refine"
             wanted = (always | self.refillable) & ~decision.pinned
+            if always and np.isnan(points).all():  # nothing to start from but the strongest hypothesis
+                logits = np.nan_to_num(decision.evidence.logits[:, 0].mean(-1), nan=-np.inf)
+                points[logits.argmax()] = decision.evidence.positions[logits.argmax(), 0]
             box = decision.evidence.box.scaled(1 / scale)
             refined = refine(self._field(conservative), points / scale, wanted, box, always, self.radius / 2)
             points = np.where(np.isnan(points), refined * scale, points)

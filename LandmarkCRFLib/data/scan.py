@@ -24,6 +24,11 @@ class Scan:
     geometry: Geometry
     name: str  # for messages
 
+    @property
+    def is_blank(self) -> bool:
+        """Every pixel has the same value. A small sample settles it for nearly all images."""
+        return all(some.min() == some.max() for channel in self.pixels for some in (sample(channel, 100), channel))
+
 
 def read_scan(source: Source, *, unit: Unit | None = None, spacing_mm: float | None = None) -> Scan:
     """Read a path or a SimpleITK image, or one of them for each channel, for a model of that unit.
@@ -36,8 +41,6 @@ def read_scan(source: Source, *, unit: Unit | None = None, spacing_mm: float | N
     first, *others = (_open(one, spacing_mm) for one in sources)
     geometry = first.grid.geometry(first.name, unit, spacing_mm)
     channels = [_measured(first.read_pixels()), *(_on_grid_of(first, other) for other in others)]
-    if all(_is_constant(sample(channel, 100)) and _is_constant(channel) for channel in channels):
-        raise InputError(f"{first.name}: every pixel has the same value, so there is nothing to find")
     pixels = channels[0][None] if not others else np.stack(channels)
     pixels.flags.writeable = False
     return Scan(pixels, geometry, first.name)
@@ -47,10 +50,6 @@ def sample(pixels: np.ndarray, count: int = _SAMPLES) -> np.ndarray:
     """About `count` voxels on an even grid, as a view."""
     step = max(round((pixels.size / count) ** (1 / pixels.ndim)), 1)
     return pixels[(slice(None, None, step),) * pixels.ndim]
-
-
-def _is_constant(pixels: np.ndarray) -> bool:
-    return pixels.min() == pixels.max()
 
 
 def _open(source: PathLike | sitk.Image, spacing_mm: float | None) -> OpenImage:

@@ -125,5 +125,6 @@ class Calibration:
             )
             slopes[row] = fit.coef_[0, :CLUES] / spread
             offsets[row] = fit.intercept_[0] + 0.5 * fit.coef_[0, CLUES:] - slopes[row] @ centre
+        offsets[:, ~weights.any(0)] = -30  # never annotated, so nothing is known about it
         # Rounded, so that the order in which a threaded BLAS adds cannot reach the model file.
         return cls(slopes.round(5), offsets.round(5))

@@ -1,5 +1,7 @@
 """Reads the training cases into memory, upright and in folds."""
 
+import hashlib
+
 import numpy as np
 
 from ..appearance.protocol import Example
@@ -12,31 +14,52 @@ from .plan import Plan
 from .survey import Survey
 from .symmetry import with_mirror_images
 
+FEWEST_PATIENTS = 3
 _FINE_BYTES = 2_000_000_000
 
 
 def read_examples(dataset: Dataset, survey: Survey, plan: Plan, seed: int, progress: Progress) -> list[Example]:
     """Beyond a memory budget, a case keeps only the coarse level and does not train the precision stage."""
     random = np.random.default_rng([seed, 5])
-    patients = np.unique([case.patient for case in dataset.cases], return_inverse=True)[1]
-    folds = random.permutation(patients.max() + 1) % plan.folds
     poses = survey.aligned_poses(plan.search_rotation > 0, plan.search_scaling > 1)
     steps = np.maximum(survey.voxels, plan.spacings[-1] / 1.8 * np.array([pose.scale for pose in poses])[:, None])
     sizes = 3 * len(dataset.channels) * np.prod(np.linalg.norm(survey.boxes, axis=1) / steps, axis=1)
     order, fine = random.permutation(len(dataset)), np.zeros(len(dataset), bool)
     fine[order] = (np.cumsum(sizes[order]) <= _FINE_BYTES) | (np.arange(len(order)) < 2 * plan.folds)
 
-    def read(index: int) -> Example:
+    def read(index: int) -> WorkingImage:
         scan, pose = dataset.cases[index].read_scan(dataset.unit), poses[index]
         if len(scan.pixels) != len(dataset.channels):
             raise InputError(
                 f"{scan.name}: it has {len(scan.pixels)} channel(s), and the data set {len(dataset.channels)}"
             )
+        if scan.is_blank:
+            raise InputError(f"{scan.name}: every pixel has the same value, so there is nothing to learn")
         image = WorkingImage.of(scan, [pose.scale * spacing for spacing in plan.spacings]).mapped(pose.undo)
-        points, patient = survey.points[index] @ pose.undo.T, int(patients[index])
-        return Example(
-            image if fine[index] else image.coarse_only(), points, survey.known[index], patient, int(folds[patient])
-        )
+        return image if fine[index] else image.coarse_only()
 
-    examples = parallel_map(read, range(len(dataset)), progress, "Reading images")
+    images = parallel_map(read, range(len(dataset)), progress, "Reading images")
+    patients = _patients(dataset, images)
+    if (count := max(patients) + 1) < FEWEST_PATIENTS:
+        raise InputError(
+            f"{dataset.folder}: training needs different, annotated images of at least {FEWEST_PATIENTS} patients, "
+            f"better ten, and there are {count}"
+        )
+    folds = (random.permutation(count) % plan.folds).tolist()
+    examples = [
+        Example(image, points @ pose.undo.T, known, patient, folds[patient])
+        for image, points, pose, known, patient in zip(
+            images, survey.points, poses, survey.known, patients, strict=True
+        )
+    ]
     return with_mirror_images(examples, plan.spacing) if plan.mirroring else examples
+
+
+def _patients(dataset: Dataset, images: list[WorkingImage]) -> list[int]:
+    """Numbered from 0. Copies of an image make their patients one, or a held-out case would not be new."""
+    patients = np.unique([case.patient for case in dataset.cases], return_inverse=True)[1]
+    first: dict[bytes, int] = {}
+    for index, image in enumerate(images):
+        original = first.setdefault(hashlib.sha256(image.levels[0].pixels).digest(), index)
+        patients[patients == patients[index]] = patients[original]
+    return np.unique(patients, return_inverse=True)[1].tolist()

@@ -72,11 +72,21 @@ class Model:
         scan = source if isinstance(source, Scan) else read_scan(source, unit=self.unit, spacing_mm=spacing_mm)
         self._check(scan)
         if self.scout is None:
-            best = self._attempt(WorkingImage.of(scan, self.plan.spacings), Pose(np.eye(self.dimension), 1.0))
+            scale = self._magnification(scan)
+            best = self._attempt(self._prepared(scan, scale), Pose(np.eye(self.dimension), scale))
         else:
             best = self._search_pose(scan, self.scout)
         result = Result(Sighting(self, scan.geometry, best.pose, best.image, best.decision.evidence), best.decision)
         return result.resolve({}, conservative=conservative) if conservative else result
+
+    def _magnification(self, scan: Scan) -> float:
+        """How much larger a picture shows things than the training pictures did, if both pixel sizes say so clearly."""
+        own = scan.geometry.mm_per_unit
+        ratio = self.mm_per_unit / own if self.mm_per_unit and own else 1.0
+        return ratio if abs(np.log(ratio)) > 0.1 else 1.0
+
+    def _prepared(self, scan: Scan, scale: float, levels: int | None = None) -> WorkingImage:
+        return WorkingImage.of(scan, [scale * spacing for spacing in self.plan.spacings[:levels]])
 
     def _attempt(self, image: WorkingImage, pose: Pose) -> Attempt:
         upright = image.mapped(pose.undo)
@@ -87,10 +97,7 @@ class Model:
         """Try the scout's best poses, then correct the winner by the landmarks that it found."""
         plan = self.plan
 
-        def prepared(scale: float, levels: int | None = None) -> WorkingImage:
-            return WorkingImage.of(scan, [scale * spacing for spacing in plan.spacings[:levels]])
-
-        images = {scale: prepared(scale, 1) for scale in candidate_scales(plan).tolist()}
+        images = {scale: self._prepared(scan, scale, 1) for scale in candidate_scales(plan).tolist()}
         attempts = [
             self._attempt(images[pose.scale], pose) for pose in likeliest_poses(scout, images, plan, _POSES_TRIED)
         ]
@@ -99,9 +106,9 @@ class Model:
             rest = pose_of(best.decision.points, self.decider.field.shape)
             turn = best.pose.turn @ rest.turn if plan.search_rotation else best.pose.turn
             scale = float(np.clip(best.pose.scale * rest.scale, 1 / plan.search_scaling, plan.search_scaling))
-            attempts.append(self._attempt(prepared(scale, 1), Pose(turn, scale)))
+            attempts.append(self._attempt(self._prepared(scan, scale, 1), Pose(turn, scale)))
         best = min(attempts, key=lambda attempt: attempt.decision.energy)
-        return best._replace(image=prepared(best.pose.scale).mapped(best.pose.undo))
+        return best._replace(image=self._prepared(scan, best.pose.scale).mapped(best.pose.undo))
 
     def _check(self, scan: Scan) -> None:
         geometry = scan.geometry
@@ -115,10 +122,8 @@ class Model:
         if geometry.unit != self.unit:
             raise InputError(f"{scan.name}: the scan was read in {geometry.unit}, and the model works in {self.unit}")
         extent = np.abs(geometry.affine[:-1, :-1]) @ geometry.size
-        if (
-            np.prod(np.ceil(extent * self.plan.search_scaling / self.plan.spacing)) * len(self.channels)
-            > MOST_GRID_POINTS
-        ):
+        finest = self.plan.spacing * (1 / self.plan.search_scaling if self.scout else self._magnification(scan))
+        if np.prod(np.ceil(extent / finest)) * len(self.channels) > MOST_GRID_POINTS:
             raise InputError(
                 f"{scan.name}: it measures {' x '.join(f'{length:.4g}' for length in extent)} {self.unit}, too much "
                 f"for a model that works in steps of {self.plan.spacing:g} {self.unit}; check its spacing, or crop it"

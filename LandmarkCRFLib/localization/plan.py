@@ -62,7 +62,7 @@ class Plan(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     refinement: Refinement
     node_limit: Annotated[int, Meta(ge=1, le=100_000_000)]
 
-    lessons: Annotated[int, Meta(ge=1, le=20_000)]
+    lessons: Annotated[int, Meta(ge=10, le=20_000)]
     learning_steps: Annotated[int, Meta(ge=0, le=100_000)]
     rivals: Rivals
     search: Search

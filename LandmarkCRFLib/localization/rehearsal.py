@@ -13,12 +13,14 @@ from ..crf.solver import QUICK_NODE_LIMIT
 from ..parallel import parallel_map
 from ..progress import Progress, part
 from .confidence import Calibration, agree, clues
+from .decoys import KINDS, decoy
 from .field_training import LearnedField, evidence_of
 from .model import Expected
 from .plan import Plan
 
 _MOST_ANSWERS = 8000  # landmarks times views
 _AUGMENTED_WEIGHT = 0.3  # new images are more like the plain views
+_OVERLOOKED = 0.02
 _DECOY_WEIGHT = 0.15
 
 
@@ -52,8 +54,14 @@ def rehearse(
         replace(decision, points=np.where((decision.refined & ~refillable)[:, None], np.nan, decision.points))
         for decision in decisions
     ]
-    decoyed = views[: max(10, len(views) // 6)]
-    decoys = parallel_map(lambda held: _decoy(held, deciders[held.example.fold]), decoyed)
+    deciders = [replace(decider, refillable=refillable) for decider in deciders]
+    decoyed = [views[k % len(views)] for k in range(max(6 * KINDS, len(views) // 4))]
+
+    def spoil(index: int) -> Decision:
+        held, random = decoyed[index], np.random.default_rng(index)
+        return decoy(index % KINDS, evidence_of(held), held.points, deciders[held.example.fold], random)
+
+    decoys = parallel_map(spoil, range(len(decoyed)))
 
     def finish(task: tuple[HeldOut, Decision]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         held, decision = task
@@ -65,13 +73,19 @@ def rehearse(
     finished = parallel_map(finish, tasks, part(progress, 0.4, 1), "Calibrating confidence")
     points, seen, right = map(np.array, zip(*finished, strict=True))
     absent, real = np.isnan(points[..., 0]), slice(len(views))
+    # A landmark that only one fold shows was learned from that fold too, so finding it there proves nothing.
+    folds = np.array([held.example.fold for held in views + decoyed])[:, None]
+    placed = np.isfinite([held.example.points[:, 0] for held in views + decoyed])
+    elsewhere = np.array([(placed & (folds != fold)).any(0) for fold in range(plan.folds)])[folds[:, 0]]
+    right &= elsewhere | ~placed
     weights = _weights(views)[:, None] * known
-    decoy_weights = _DECOY_WEIGHT * weights[: len(decoyed)] * ~absent[len(views) :]
+    unpinned = ~np.array([decision.pinned for decision in decoys])
+    decoy_weights = _DECOY_WEIGHT * weights[np.arange(len(decoyed)) % len(views)] * unpinned
     calibration = Calibration.fit(seen, absent, right, np.concatenate([weights, decoy_weights]))
 
     is_plain = np.array([_is_as_given(held) for held in views])[:, None]
     errors = np.linalg.norm(points[real] - truths, axis=-1)
-    errors = errors[is_plain & np.isfinite(errors)]
+    errors = errors[is_plain & np.isfinite(errors) & elsewhere[real]]
     success = round(100 * float(right[real][is_plain & known].mean()), 2)
     mean_error = float(f"{errors.mean():.4g}") if len(errors) else None
     return Rehearsal(refillable, calibration, Expected(success, mean_error, int(is_plain.sum())))
@@ -79,15 +93,6 @@ def rehearse(
 
 def _is_as_given(held: HeldOut) -> bool:
     return held.plain and not held.example.mirrored
-
-
-def _decoy(held: HeldOut, decider: Decider) -> Decision:
-    """An answer forced out of clutter. It shows what wrong anatomy looks like, even if no real answer is wrong."""
-    evidence = evidence_of(held)
-    near = np.linalg.norm(evidence.positions[:, :, None] - held.points, axis=-1) < decider.radius
-    clutter = evidence._replace(positions=np.where(near.any(-1, keepdims=True), np.nan, evidence.positions))
-    clutter = clutter._replace(logits=np.where(near.any(-1, keepdims=True), np.nan, evidence.logits))
-    return decider.decide(clutter, conservative=-3)
 
 
 def _weights(views: Sequence[HeldOut]) -> np.ndarray:
@@ -98,6 +103,8 @@ def _weights(views: Sequence[HeldOut]) -> np.ndarray:
 
 
 def _refillable(refined: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """Whether refinement finds more present landmarks than it invents absent ones; rare cases follow the others."""
-    overall = ((refined & present).sum() + 1) / (refined.sum() + 1)
-    return ((refined & present).sum(0) + 2 * overall) / (refined.sum(0) + 2) > 0.5
+    """Whether refinement finds more present landmarks than it invents absent ones.
+
+    New images are harder than rehearsed ones, so a few more landmarks than seen here are taken to be overlooked.
+    """
+    return (refined & present).sum(0) + _OVERLOOKED * present.sum(0) > (refined & ~present).sum(0)

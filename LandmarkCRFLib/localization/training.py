@@ -30,8 +30,6 @@ from .rehearsal import rehearse
 from .stages import augmentation_of, precision_plan
 from .survey import Survey
 
-FEWEST_PATIENTS = 3
-
 
 class Appearances(NamedTuple):
     """The costly part of training, on which graphs of many kinds can be learned."""
@@ -56,11 +54,6 @@ def train(
     A network's training saves its state to the file `checkpoint`, and an interrupted one resumes from there.
     `executor` runs the grid of learning parameters.
     """
-    if (patients := len({case.patient for case in dataset.cases})) < FEWEST_PATIENTS:
-        raise InputError(
-            f"{dataset.folder}: training needs annotated cases of at least {FEWEST_PATIENTS} patients, better ten, "
-            f"and there are {patients}"
-        )
     if seed < 0:
         raise InputError(f"the seed must not be negative, unlike {seed}")
     progress("Checking the data", 0.0)

@@ -130,10 +130,9 @@ def test_low_values_that_are_no_padding_stay():
 
 
 @pytest.mark.parametrize("value", [0, np.nan])
-def test_a_constant_image_is_refused(value):
+def test_a_constant_image_is_blank(value):
     values = np.full((50, 60), value, dtype="f4")
-    with pytest.raises(InputError, match="same value"):
-        read_scan(sitk.GetImageFromArray(values))
+    assert read_scan(sitk.GetImageFromArray(values)).is_blank
     values[1, 1:3] = 5, 6
     assert read_scan(sitk.GetImageFromArray(values)).pixels.max() == 6
 

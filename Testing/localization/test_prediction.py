@@ -82,6 +82,32 @@ def test_noise_and_other_patterns_never_get_a_confident_point(flat_model):
     assert min(flat_model.predict(image).confidence.values()) > 0.5
 
 
+def test_a_blank_image_has_nothing_and_says_that_this_is_doubtful(flat_model):
+    image, _ = spine_phantom(100, crop=False)
+    result = flat_model.predict(image * 0)
+    assert not any(result.positions.values())
+    assert max(result.confidence.values()) < 0.5
+
+
+def test_metal_padding_and_extreme_values_do_not_blind_it(flat_model):
+    image, truth = spine_phantom(100, crop=False)
+    array = sitk.GetArrayFromImage(image).astype(np.int16)
+    metal, padded = array.copy(), array.copy()
+    metal[:15, :15] = 3000 + np.arange(15)
+    padded[:, :3] = -1024
+    for changed in (metal, padded, array + np.uint32(2**31), array * 1e-38, array * 1e300):
+        assert success(flat_model.predict(like(image, changed)), truth) == 1
+    assert success(flat_model.predict(sitk.ConstantPad(image, [300, 300], [300, 300])), truth) == 1
+
+
+def test_a_pin_carries_neighbours_into_noise_but_not_with_confidence(flat_model):
+    image, truth = spine_phantom(100, crop=False)
+    noise = like(image, np.random.default_rng(0).random(image.GetSize()[::-1]))
+    result = flat_model.predict(noise).resolve({"L3-L4": truth["L3-L4"]})
+    assert all(is_right(result.positions[name], truth[name], 15) for name in ("L4-L5", "L2-L3"))
+    assert sorted(result.confidence.values())[-2] < 0.6
+
+
 def test_pins_hold_exactly_add_up_and_leave_the_old_result_alone(flat_model, monkeypatch):
     image, truth = spine_phantom(100, crop=False)
     first = flat_model.predict(image)

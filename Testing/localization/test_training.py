@@ -207,3 +207,43 @@ def test_mirror_images_are_added_for_symmetric_anatomy_alone(tmp_path, flat_case
     assert (examples[20].patient, examples[20].fold) == (examples[0].patient, examples[0].fold)
     # An evenly spaced chain is symmetric from end to end, but its ends do not look alike.
     assert len(examples_of(flat_cases)) == len(flat_cases)
+
+
+def test_copies_of_an_image_do_not_inflate_the_expected_accuracy(tmp_path):
+    random = np.random.default_rng(0)
+    cases = [
+        ([sitk.GetImageFromArray(random.random((80, 80)))], {"spot": tuple(random.uniform(15, 65, 2))})
+        for _ in range(6)
+    ]
+    assert lcrf.train(table_dataset(tmp_path, cases * 2), settings=QUICK).expected.success < 20
+
+
+def test_one_huge_image_crowds_out_no_other_case(tmp_path):
+    cases = [([image], truth) for image, truth in (spine_phantom(seed, landmarks=3) for seed in range(14))]
+    cases[0][0][0] = sitk.ConstantPad(cases[0][0][0], [1500, 1500], [1500, 1500])
+    model = lcrf.train(table_dataset(tmp_path, cases), settings=QUICK)
+    assert model.expected.cases == 14
+    assert model.expected.success > 80
+
+
+def test_a_blank_training_image_is_refused_and_an_unannotated_landmark_has_no_confidence(tmp_path):
+    cases = [([image], truth | {"nose": "unknown"}) for image, truth in map(spine_phantom, range(5))]
+    model = lcrf.train(table_dataset(tmp_path, cases), settings=QUICK)
+    assert model.predict(cases[0][0]).confidence["nose"] < 0.01
+    cases[2][0][0] *= 0
+    with pytest.raises(lcrf.InputError, match=r"2-0\.nrrd: every pixel has the same value"):
+        lcrf.train(table_dataset(tmp_path, cases), settings=QUICK)
+
+
+def test_a_picture_of_another_known_pixel_size_is_rescaled(tmp_path):
+    def picture(seed, spacing):
+        image, truth = spine_phantom(seed, landmarks=4, spacing=spacing, crop=False)
+        sitk.WriteImage(sitk.GetImageFromArray(sitk.GetArrayFromImage(image)), tmp_path / f"{seed}.png")
+        return {name: image.TransformPhysicalPointToContinuousIndex(at) for name, at in truth.items()}
+
+    rows = [f"{seed},{name},{x},{y}" for seed in range(8) for name, (x, y) in picture(seed, 1.5).items()]
+    (tmp_path / "landmarks.csv").write_text("\n".join(["case,landmark,x,y", *rows]))
+    (tmp_path / "cases.csv").write_text("\n".join(["case,image,spacing_mm", *(f"{k},{k}.png,1.5" for k in range(8))]))
+    model, truth = lcrf.train(lcrf.read_dataset(tmp_path), settings={"effort": 0.1}), picture(100, 0.75)
+    found = model.predict(tmp_path / "100.png", spacing_mm=0.75).positions
+    assert max(math.dist(found[name], at) for name, at in truth.items()) < 4
