@@ -39,6 +39,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/appearance/peaks.py
     LandmarkCRFLib/appearance/precision.py
     LandmarkCRFLib/appearance/protocol.py
+    LandmarkCRFLib/appearance/training_views.py
     LandmarkCRFLib/appearance/tree_detector.py
     LandmarkCRFLib/appearance/tree_training.py
     LandmarkCRFLib/appearance/trees.py
@@ -143,6 +144,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/executors.py
     LandmarkCRFLib/localization/__init__.py
     LandmarkCRFLib/localization/confidence.py
+    LandmarkCRFLib/localization/decoys.py
     LandmarkCRFLib/localization/examples.py
     LandmarkCRFLib/localization/field_training.py
     LandmarkCRFLib/localization/joint_training.py

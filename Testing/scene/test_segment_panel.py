@@ -104,6 +104,7 @@ def test_drawing_a_case_and_training_a_segmenter(user, slice_segmenter, slice_se
     assert list(shown(user)) == list(user.rows)
     painted = nodes.paint(user["segmentsSelector"].currentNode(), "L5-S1", volume)
     user.press("addButton")
+    assert "and the segments" in user.status
     nodes.assert_same_segments(nodes.read_segments(folder / "phantom005.seg.nrrd", volume), {"L5-S1": painted})
 
     (folder / "phantom005.seg.nrrd").unlink()

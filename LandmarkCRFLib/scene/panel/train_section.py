@@ -13,6 +13,7 @@ from ...errors import InputError
 from ..base_logic import ModelInfo
 from ..jobs import Job
 from ..points import labelsOf
+from ..segments import masksOf
 from ..study_logic import StudyInfo
 from ..training_logic import LOCALIZERS
 from ..training_set import CaseExists, countAnnotated
@@ -93,6 +94,12 @@ class TrainSection(Section):
             if points and not self._names():
                 self.settings.setText("LandmarkNames", ", ".join(labelsOf(points)))
             text = _("Saved {file}. Cases in the training set: {count}.")
+            if (
+                points
+                and (segmentation := panel.segment.segmentation)
+                and masksOf(segmentation, panel.inputs.volumes[0])
+            ):
+                text = _("Saved {file} and the segments. Cases in the training set: {count}.")
             panel.activity.say(text.format(file=saved.name, count=countAnnotated(folder)))
 
     def _folder(self) -> Path:
