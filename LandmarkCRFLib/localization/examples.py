@@ -60,6 +60,6 @@ def _patients(dataset: Dataset, images: list[WorkingImage]) -> list[int]:
     patients = np.unique([case.patient for case in dataset.cases], return_inverse=True)[1]
     first: dict[bytes, int] = {}
     for index, image in enumerate(images):
-        original = first.setdefault(hashlib.sha256(image.levels[0].pixels).digest(), index)
+        original = first.setdefault(hashlib.sha256(image.levels[0].pixels.data).digest(), index)
         patients[patients == patients[index]] = patients[original]
     return np.unique(patients, return_inverse=True)[1].tolist()

@@ -9,6 +9,7 @@ from ..crf.learning import Penalty, Rivals
 from ..crf.refinement import Refinement
 from ..crf.selection import Search
 from ..crf.topology import Topology
+from ..settings import as_toml
 from .network_plan import Localizer, NetworkPlan
 
 MOST_GRID_POINTS = 30_000_000
@@ -82,4 +83,4 @@ class Plan(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         values = msgspec.structs.asdict(self)
         if (network := values.pop("network")) is not None:
             values |= {f"network.{name}": value for name, value in msgspec.structs.asdict(network).items()}
-        return "\n".join(f"{name} = {msgspec.json.encode(value).decode()}" for name, value in values.items())
+        return as_toml(values)

@@ -12,7 +12,7 @@ from ..data.dataset import Dataset
 from ..errors import InputError
 from .network_plan import plan_network
 from .plan import MOST_GRID_POINTS, Plan
-from .settings import check_edges, check_potentials, checked_settings
+from .settings import check_edges, check_potentials, given_values
 from .survey import Survey
 
 _USUAL_GRID_POINTS = 300_000
@@ -23,7 +23,7 @@ _MILD_ROTATION, _MILD_SCALING = 35.0, 1.35
 
 def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, survey: Survey | None = None) -> Plan:
     """Each rule sees the values chosen so far, so a setting also moves the values that follow from it."""
-    given, survey = checked_settings(settings or {}), survey or Survey.of(dataset)
+    given, survey = given_values(settings or {}), survey or Survey.of(dataset)
     values: dict[str, Any] = {}
 
     def choose(name: str, value: Any) -> Any:

@@ -1,6 +1,5 @@
 """Checks the values that a user puts in place of the automatic plan's."""
 
-import difflib
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,20 +7,14 @@ import msgspec
 
 from ..crf.field import arity_of
 from ..errors import InputError
+from ..settings import checked_settings
 from .plan import Plan
 
 
-def checked_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    types, checked = {field.name: field.type for field in msgspec.structs.fields(Plan)}, {}
+def given_values(settings: Mapping[str, Any]) -> dict[str, Any]:
+    types = {field.name: field.type for field in msgspec.structs.fields(Plan)}
     types["network"] = dict[str, Any]  # only some of its values are given, and plan_network checks them
-    for name, value in settings.items():
-        if name not in types:
-            hint = "".join(f"; did you mean {like!r}?" for like in difflib.get_close_matches(str(name), types, 1))
-            raise InputError(f"there is no setting named {name!r}{hint}")
-        try:
-            checked[name] = msgspec.convert(value, types[name])
-        except msgspec.ValidationError as error:
-            raise InputError(f"the setting {name!r} cannot be {value!r}: {error}") from None
+    checked = checked_settings(settings, types)
     if sorted(spacings := checked.get("precision_spacings", ()), reverse=True) != list(spacings):
         raise InputError(f"the setting 'precision_spacings' must go from coarse to fine, unlike {list(spacings)}")
     return checked
