@@ -94,7 +94,7 @@ def find_peaks(
     gap: float,
     most: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `most` peaks of the folds' mean response, and that response at the flat offsets `around` each."""
+    """Up to `most` peaks of the folds' mean response, and each fold's own at the flat offsets `around` them."""
     first = Trees(folds.probes[0], folds.thresholds[0], folds.leaves[0])
     places = promising_places(buffer, strides, first, lattice, 6 * most)
     peaks = _suppress(places, mean_response(buffer, strides, folds, places), start, strides, gap, most)
@@ -102,7 +102,11 @@ def find_peaks(
     for peak in range(len(peaks)):
         for k in range(len(around)):
             near[peak, k] = peaks[peak] + around[k]
-    return peaks, mean_response(buffer, strides, folds, near.ravel()).reshape(near.shape)
+    values = np.zeros((len(folds.leaves), near.size, 1), np.float32)
+    for fold in range(len(values)):
+        trees = Trees(folds.probes[fold], folds.thresholds[fold], folds.leaves[fold])
+        add_responses(buffer, strides, trees, 0, len(trees.leaves), near.ravel(), values[fold])
+    return peaks, values.reshape((len(values), len(peaks), len(around)))
 
 
 @cache

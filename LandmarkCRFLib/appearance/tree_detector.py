@@ -72,19 +72,20 @@ class TreeDetector:
         around = canvas.flat(neighbourhood(dimension))
         folds = slice(None) if fold is None else slice(fold, fold + 1)
         places = np.full((len(landmarks), self.plan.hypotheses), start)
-        values = np.full((*places.shape, len(around)), -np.inf)
+        by_fold = np.full((self.plan.folds if fold is None else 1, *places.shape, len(around)), np.nan)
         for row, landmark in enumerate(landmarks):
             trees = self.trees.at(landmark, folds)
             peaks, near = find_peaks(
                 canvas.buffer, canvas.strides, trees, start, lattice, around, PEAK_GAP, self.plan.hypotheses
             )
-            places[row, : len(peaks)], values[row, : len(peaks)] = peaks, near
-        logits = values.max(-1)
+            places[row, : len(peaks)], by_fold[:, row, : len(peaks)] = peaks, near
+        # Averaging lowers peaks, and the CRF learned from single folds; so each fold counts with its own top.
+        values, logits = by_fold.mean(0), by_fold.max(-1).mean(0)
         found = np.isfinite(logits)
         positions = np.full((*places.shape, dimension), np.nan)
         positions[found] = view.to_frame(canvas.locate(places[found])[1] + polynomial_peaks(values[found], dimension))
         order = np.arange(len(places))[:, None], np.argsort(-logits, axis=1, kind="stable")
-        return Hypotheses(positions[order], np.where(found, logits, np.nan)[order][..., None])
+        return Hypotheses(positions[order], logits[order][..., None])
 
     def _draw(self, image: WorkingImage) -> tuple[Canvas, View]:
         view = whole_view(image, self.plan.spacing)

@@ -89,7 +89,7 @@ def test_peaks_are_apart_and_led_by_the_maximum():
     around = canvas.flat(neighbourhood(2))
     peaks, values = find_peaks(canvas.buffer, canvas.strides, folds, canvas.margin, places, around, 2.9, 6)
     indices = canvas.locate(peaks)[1]
-    assert values[0, 4] == dense.max()
+    assert values[0, 0, 4] == dense.max()
     assert np.sort(np.linalg.norm(indices[:, None] - indices, axis=-1), 1)[:, 1].min() > 2.9
 
 
