@@ -1,7 +1,7 @@
 """Compare the localizers on the test splits, and print a Markdown table.
 
-DATA_FOLDER is that of run.py. The data set "chain" needs none: it is a generated volume of 38 x 410 x 590 voxels with
-102 landmarks, and shows the memory that a localizer takes.
+DATA_FOLDER is that of run.py. The data set "many" needs none: it is large.py's generated volumes of 38 x 410 x 590
+voxels with 102 landmarks, and shows the memory that a localizer takes.
 """
 
 import argparse
@@ -16,11 +16,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, get_args
 
+import large
 import run
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.data.outputs import OutputFolder
-from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 from LandmarkCRFLib.evaluation.batch import prediction_of
 from LandmarkCRFLib.evaluation.folds import Fold
 from LandmarkCRFLib.evaluation.scoring import score
@@ -32,10 +32,11 @@ DATA_SETS = ("ceph", "teeth", "scoliosis", "discs", "vertebrae")
 run.COLUMNS["peak_gb"] = ("Peak memory so far, GB", ".2f")
 
 
-def chain_fold(folder: Path) -> Fold:
-    options = {"landmarks": 102, "size": (38, 410, 590), "spacing": (3.0, 1.0, 6.0), "rotation": 2.0, "crop": False}
-    cases = lcrf.read_dataset(write_phantom_dataset(folder, 8, 3, **options))
-    return Fold(cases.subset(cases.cases[:6]), cases.subset(cases.cases[6:]))
+def many_landmarks(folder: Path) -> Fold:
+    folder.mkdir(parents=True, exist_ok=True)
+    large.prepare_many(folder)
+    cases = lcrf.read_dataset(folder / "cases")
+    return Fold(cases.subset(cases.cases[:8]), cases.subset(cases.cases[8:]))
 
 
 def measure(fold: Fold, settings: dict[str, Any], output: Path, clock: Callable[[], float]) -> run.Figures:
@@ -64,7 +65,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", metavar="DATA_FOLDER", type=Path)
     parser.add_argument("--tools", metavar="FOLDER", type=Path, help="holds score.py, which then scores")
-    parser.add_argument("--only", nargs="+", choices=[*DATA_SETS, "chain"], default=DATA_SETS)
+    parser.add_argument("--only", nargs="+", choices=[*DATA_SETS, "many"], default=DATA_SETS)
     parser.add_argument("--localizers", nargs="+", choices=get_args(Localizer), default=get_args(Localizer))
     parser.add_argument("--seconds", type=float, default=USUAL_SECONDS, help="the budget of a whole training run")
     parser.add_argument("--effort", type=float, default=1.0, help="scales the work of the trees and the CRF")
@@ -81,7 +82,7 @@ def main() -> None:
     clock = fitting.clock = time.process_time if options.processor_time else time.perf_counter
     for name in options.only:
         folder = options.data / name
-        fold = chain_fold(options.output / name) if name == "chain" else run.folds_of(run.Benchmark(name), folder)[0]
+        fold = many_landmarks(options.output / name) if name == "many" else run.folds_of(run.Benchmark(name), folder)[0]
         run.compile_kernels(fold.training.dimension)
         for localizer in options.localizers:
             settings = {"localizer": localizer, "effort": options.effort}
@@ -89,7 +90,7 @@ def main() -> None:
             settings |= {"potentials": []} if options.without_crf else {}
             output = options.output / f"{name}-{localizer}"
             figures = measure(fold, settings, output, clock)
-            if options.tools and name != "chain":
+            if options.tools and name != "many":
                 scorer = (options.tools / "score.py", folder, output / "landmarks.csv", "--radius", run.RADIUS)
                 figures |= json.loads(run.run_python(*scorer))
             rows[f"{name}, {localizer}"] = figures

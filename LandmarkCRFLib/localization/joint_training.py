@@ -20,7 +20,7 @@ from ..crf.topology import starting_edges
 RIVALS = 10
 MARGIN = 1.0  # for each potential
 _HYPOTHESES = 8
-# Shares of the budget. The first peaks are noise, and rivals made of them only push the heatmaps flat.
+# Shares of the budget. The first peaks are noise, which makes rivals that are not worth searching for.
 _RIVALS_FADE_IN = (0.2, 0.5)
 _GAIN = 8.0  # energies must spread much further than a network's weights, in the same number of steps
 _ANNOTATED, _RIGHT = 0, 1  # the first two labels; wrong hypotheses follow

@@ -91,7 +91,8 @@ def read_with_network(archive: Archive, plan: Plan, network: NetworkPlan, count:
 
 def _other_stages_seconds(plan: Plan, count: int) -> float:
     """A generous guess at what reading, the precision stage, the CRF and the calibration take."""
-    core_seconds = (10 + 0.35 * count + 20 * searches_poses(plan)) * plan.effort
+    each = 0.35 if len(plan.reach) == 2 else 0.55
+    core_seconds = (10 + each * count + 20 * searches_poses(plan)) * max(plan.effort, plan.effort**0.5)
     return core_seconds / min(thread_count(), 2) ** 0.7
 
 

@@ -93,7 +93,7 @@ def train_network(
     return TrainedNetwork(
         NetworkDetector(trainee.network, sampler.design),
         NetworkDetector(trainee.early, sampler.design),
-        sorted((e for e in examples if e.patient in unseen), key=lambda example: -len(example.image.levels)),
+        sorted((e for e in examples if e.patient in unseen), key=lambda e: (-len(e.image.levels), e.mirrored)),
     )
 
 
