@@ -96,7 +96,7 @@ def open_archive(path: PathLike, expected: Signature) -> Iterator[Archive]:
                 )
             yield archive
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise type(error)(f"{path}: {error}") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
     except _DAMAGE as error:

@@ -9,7 +9,7 @@ from ..crf.in_view import IN_VIEW
 from ..crf.inference import Decision, challengers
 
 TOLLS = np.array([0.15, 0.4, 0.9, 1.8])  # as shares of the margin that learning asked for
-CLUES = 15
+CLUES = 16
 _LOWEST_LOGIT = -10.0
 
 
@@ -54,6 +54,7 @@ def clues(
             misfit,
             nearness @ misfit,
             decision.refined,
+            _depths(field, decision, points, usual, radius),
             np.nan_to_num(crowding, nan=1).min(1),
             np.log(scatter + 0.1),
             nearness @ np.log(scatter + 0.1),
@@ -65,6 +66,15 @@ def clues(
 def agree(one: np.ndarray, other: np.ndarray, radius: float) -> np.ndarray:
     """Whether two answers lie within the radius of each other, or are both absent."""
     return (np.linalg.norm(one - other, axis=-1) < radius) | (np.isnan(one[..., 0]) & np.isnan(other[..., 0]))
+
+
+def _depths(field: Field, decision: Decision, points: np.ndarray, usual: np.ndarray, radius: float) -> np.ndarray:
+    """How many radii inside the image each landmark lies, or would lie by its nearest placed neighbour; at most 2."""
+    placed, box = np.isfinite(points[:, 0]), decision.evidence.box
+    guides = np.where(placed, usual, np.inf).argmin(1)
+    depths = box.depths(points[guides] + decision.scale * (field.shape - field.shape[guides])) / radius
+    wide = np.linalg.norm(box.edges, axis=0) > 6 * radius  # in a thin slab, everything is near a face
+    return np.nan_to_num(depths[:, wide].min(1, initial=2), nan=2).clip(-2)
 
 
 def _conditional_energies(decision: Decision) -> np.ndarray:

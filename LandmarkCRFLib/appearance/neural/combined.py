@@ -64,11 +64,12 @@ class CombinedDetector:
         """The best response in the neighbourhood of each position, as the trees rate their own peaks."""
         indices = np.rint(np.nan_to_num(view.to_grid(positions))).clip(0, np.array(view.shape) - 1).astype(int)
         places = canvas.start(0) + canvas.flat(indices[:, :, None] + neighbourhood(canvas.dimension))
-        folds, logits = slice(None) if fold is None else slice(fold, fold + 1), np.full(positions.shape[:2], np.nan)
+        folds, logits = range(self.trees.plan.folds) if fold is None else [fold], np.full(positions.shape[:2], np.nan)
         for landmark, used in enumerate(np.isfinite(positions[..., 0])):
-            near, trees = places[landmark, used], self.trees.trees.at(landmark, folds)
-            responses = mean_response(canvas.buffer, canvas.strides, trees, near.ravel())
-            logits[landmark, used] = responses.reshape(near.shape).max(1)
+            near = places[landmark, used]
+            each = [self.trees.trees.at(landmark, slice(one, one + 1)) for one in folds]
+            responses = [mean_response(canvas.buffer, canvas.strides, trees, near.ravel()) for trees in each]
+            logits[landmark, used] = np.reshape(responses, (len(each), *near.shape)).max(-1).mean(0)
         return logits
 
 
