@@ -16,7 +16,7 @@ from .logic import LandmarkCRFLogic
 from .points import Index, createPoints, indexPosition, isSamePlace, labelsOf, listsOf, setIndexPosition, volumesOf
 from .segmentation_logic import LandmarkCRFSegmentationLogic
 from .segments import addSegments, createSegmentation, digestsOf, masksOf, namesOf, segmentationsOf, setMask
-from .volumes import Node, indexToLps, isInScene, mapAll, markAsPicture, requireInScene, volumeFrom
+from .volumes import Node, indexToLps, isInScene, mapAll, markAsPicture, markAsReadFrom, requireInScene, volumeFrom
 from .worker import Worker
 
 _CASE = "LandmarkCRF.ReviewedCase"
@@ -47,8 +47,9 @@ def openSteps(worker: Worker, item: ReviewItem, model: PathLike | None, segmente
         volumeFrom(image, f"{item.case} {number}" if number > 1 else item.case)
         for number, image in enumerate(saved["images"], 1)
     ]
-    for volume in volumes:
+    for volume, image in zip(volumes, item.images, strict=True):
         volumes[0].AddNodeReferenceID(_CHANNEL_ROLE, volume.GetID())
+        markAsReadFrom(volume, image)
         if saved["picture"]:
             markAsPicture(volume)
     try:

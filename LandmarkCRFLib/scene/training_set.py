@@ -32,7 +32,7 @@ from ..data.tables import read_table, table_text
 from ..errors import InputError
 from .points import DEFINED, MISSING, indexPosition, labelsOf, requireOwnPoints
 from .segments import masksOf, namesOf, volumeOf
-from .volumes import Node, imageOf, indexToLps, isPicture, isSingleSlice, mapPoint
+from .volumes import Node, imageOf, indexToLps, isPicture, isSingleSlice, mapPoint, sourceOf
 
 
 class CaseExists(InputError):
@@ -125,9 +125,8 @@ def _write(content: str | Masks | sitk.Image, path: Path) -> None:
 
 
 def _wasLoadedFrom(volume: Node, path: Path) -> bool:
-    storage = volume.GetStorageNode()
-    source = Path(storage.GetFullNameFromFileName() or "") if storage else Path()
-    return source.is_file() and path.is_file() and source.samefile(path) and not volume.GetModifiedSinceRead()
+    source = sourceOf(volume)
+    return bool(source and source.is_file() and path.is_file() and source.samefile(path))
 
 
 def _channels(cases: Sequence[Case], volumes: Sequence[Node]) -> Sequence[str]:

@@ -24,6 +24,7 @@ Volumes = Node | Sequence[Node]
 
 _FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])  # between RAS and LPS
 _PICTURE = "LandmarkCRF.Picture"
+_SOURCE, _AS_READ = "LandmarkCRF.Source", "LandmarkCRF.AsRead"
 
 
 def isInScene(node: Node | None) -> bool:
@@ -59,6 +60,21 @@ def isPicture(volume: Node) -> bool:
 
 def markAsPicture(volume: Node) -> None:
     volume.SetAttribute(_PICTURE, "1")
+
+
+def markAsReadFrom(volume: Node, path: Path) -> None:
+    """For a volume that the worker has read. A storage node would let Slicer save over the file."""
+    volume.SetAttribute(_SOURCE, str(path))
+    volume.SetAttribute(_AS_READ, contentKey([volume], None))
+
+
+def sourceOf(volume: Node) -> Path | None:
+    """The file that the volume came from, unless it has changed since."""
+    if volume.GetAttribute(_AS_READ) == contentKey([volume], None):
+        return Path(volume.GetAttribute(_SOURCE))
+    storage = volume.GetStorageNode()
+    name = storage and not volume.GetModifiedSinceRead() and storage.GetFullNameFromFileName()
+    return Path(name) if name else None
 
 
 def isSingleSlice(volume: Node) -> bool:

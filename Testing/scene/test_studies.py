@@ -1,5 +1,6 @@
 """Batches, their review and cross-validation, through the logic and the panel."""
 
+import filecmp
 import json
 import shutil
 
@@ -10,6 +11,7 @@ import slicer
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.cli.main import main
+from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 from LandmarkCRFLib.scene.localization import recordOf
 from LandmarkCRFLib.scene.segmented import isSegmented
 from Testing.scene.rig import nodes
@@ -137,3 +139,32 @@ def test_cross_validation_ends_in_a_report(user, slice_set, tmp_path):
     assert f"{success:.1f} %" in user.status and "<svg" in (folder / "crossval-1" / "report.html").read_text()
     assert len({line.split(",")[-1] for line in (folder / "crossval-1" / "folds.csv").read_text().split()[1:]}) == 2
     assert len(lcrf.read_dataset(folder)) == 8
+
+
+def test_adding_a_reviewed_case_to_its_own_folder_keeps_the_image(
+    studies, trainer, picture_set, picture_model, tmp_path
+):
+    (folder := tmp_path / "mine").mkdir()
+    image = shutil.copy(picture_set / "p1.tif", folder)
+    studies.predictBatch(picture_model, folder, tmp_path / "out")
+    (item,) = studies.review(tmp_path / "out")
+    case = studies.openCase(item, picture_model)
+
+    saved = trainer.addCase(case.volumes, case.points, folder)
+
+    assert sorted(path.name for path in folder.iterdir()) == ["p1.mrk.json", "p1.tif"]
+    assert filecmp.cmp(image, picture_set / "p1.tif", shallow=False)
+    nodes.assert_same(saved_positions(saved), saved_positions(item.result))
+    slicer.util.updateVolumeFromArray(case.volumes[0], slicer.util.arrayFromVolume(case.volumes[0]) // 2)
+    assert trainer.addCase(case.volumes, case.points, folder, "darker").name == "darker.mrk.json"
+
+
+def test_cross_validating_a_segmenter_from_masks_alone(studies, tmp_path):
+    folder = write_phantom_dataset(tmp_path / "set", 8, masks=True, landmarks=4)
+    for markups in folder.glob("*.mrk.json"):
+        markups.unlink()
+    quick = {"settings": {"effort": 0.05}, "segmenterSettings": {"steps": 40, "widths": [8, 8]}}
+    studies.crossValidate(folder, tmp_path / "out", folds=2, segmenter=True, **quick)
+    means = json.loads((tmp_path / "out" / "overlap_metrics.json").read_text())["means"]
+    dice = {mean["landmarks"]: mean["figures"]["dice"] for mean in means if mean["segment"] is None}
+    assert dice.keys() == {"annotated", "predicted"} and min(dice.values()) > 0.8
