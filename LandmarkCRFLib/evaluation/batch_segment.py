@@ -58,7 +58,7 @@ def segment_batch(
     if model := Portable(model_file, load_model) if model_file else None:
         require_partners(model.loaded, segmenter.loaded, model_file)
     lists = {} if model else _own_landmarks(paths)
-    tasks = [Task(case, landmarks=lists.get(case.images[0].resolve())) for case in cases]
+    tasks = [Task(case, landmarks=_list_of(case, lists.get(case.images[0].resolve(), {}))) for case in cases]
 
     with closing(Journal(folder.folder / ".landmarkcrf-segmented")) as journal:
         run.work(_Segmenting(segmenter, model), tasks, folder, journal, segmenter.loaded.channels)
@@ -115,15 +115,23 @@ class _Segmenting(Job):
         return positions_of(segmenter.landmarks, listed.annotation(segmenter.landmarks, scan.geometry), scan.geometry)
 
 
-def _own_landmarks(inputs: Sequence[Path]) -> dict[Path, LandmarkList]:
-    """By the path of each case's first image."""
-    lists: dict[Path, LandmarkList] = {}
+def _own_landmarks(inputs: Sequence[Path]) -> dict[Path, dict[str, LandmarkList]]:
+    """By the path of each case's first image, and then by the case's name, since raters may share an image."""
+    lists: dict[Path, dict[str, LandmarkList]] = {}
     for folder in dict.fromkeys(path if path.is_dir() else path.parent for path in inputs if path.exists()):
         if [case.images for case in list_cases(folder)] == [(folder,)]:
             folder = folder.resolve().parent  # a DICOM series, whose markups lie beside it
         cases = list_cases(folder)
         found = read_landmarks(folder, cases)[0]
-        lists |= {case.images[0].resolve(): found[case.name] for case in cases if case.name in found}
+        for case in (case for case in cases if case.name in found):
+            lists.setdefault(case.images[0].resolve(), {}).setdefault(case.name, found[case.name])
     if not lists:
         raise InputError(f"{inputs[0]}: {_NO_LANDMARKS}")
     return lists
+
+
+def _list_of(case: Case, lists: dict[str, LandmarkList]) -> LandmarkList | None:
+    """An input's name may differ from that in its data set."""
+    if case.name not in lists and len(lists) > 1:
+        raise InputError(f"{case.images[0]}: has the landmarks of several cases ({some_of(lists)}); give its data set")
+    return lists.get(case.name, next(iter(lists.values()), None))

@@ -64,7 +64,11 @@ class Study:
 def study_folder(output: PathLike, dataset: Dataset, landmarks: bool, masks: bool, folds: bool) -> OutputFolder:
     """Refuses a folder that cannot take a study's files."""
     names = [PAGE_FILE, *REPORT_FILES * landmarks, *OVERLAP_FILES * masks, *[FOLDS_FILE] * folds]
-    return OutputFolder(output, dataset.cases, names)
+    folder = OutputFolder(output, dataset.cases, names)
+    for name in (*REPORT_FILES, *OVERLAP_FILES, FOLDS_FILE):
+        if name not in names and (stale := folder.folder / name).exists():  # it would pass for this study's
+            raise InputError(f"{stale}: is of another kind of study; choose another output folder")
+    return folder
 
 
 def evaluation_study(

@@ -89,11 +89,13 @@ def patch_box(to_index: np.ndarray, half_size: np.ndarray, geometry: Geometry) -
 def cut(
     scan: Scan, placement: Placement, plan: SegmenterPlan, room: float = 0.0, mask: Mask | None = None
 ) -> Surroundings | None:
-    """With `room` on every side for the patch to move in. None if the patch misses the image."""
+    """With `room` on every side for the patch to move in. None if it misses the image, or all is blank there."""
     to_index = patch_to_index(placement, scan.geometry)
     if (box := patch_box(to_index, plan.half_size + room, scan.geometry)) is None:
         return None
     values = scan.pixels[:, *box].astype(np.float32)
+    if all(channel.min() == channel.max() for channel in values):
+        return None  # the network would draw its usual shape
     if mask is not None:
         values = np.concatenate([values, mask.within(box)[None]])
     to_index[:, -1] -= [side.start for side in box]

@@ -101,3 +101,35 @@ def test_the_manuals_examples_run(run, monkeypatch):
 def test_every_setting_is_described():
     text = PAGE.read_text(encoding="utf-8")
     assert [name for name in SegmenterPlan.__struct_fields__ if f"`{name}`" not in text] == []
+
+
+def test_a_blank_image_gets_no_segments_and_teaches_nothing(run):
+    for path in ("new/phantom001.nrrd", "cases/phantom001.nrrd"):
+        sitk.WriteImage(sitk.ReadImage(path) * 0 + 7, path)
+    assert run("segment discs.lcrf new/phantom001.nrrd -o out").status == 0
+    assert {row["status"] for row in table("out/segments.csv")} - {"absent"} == {"empty"}
+    Path("short.toml").write_text("steps = 1")
+    refused = run("train-segmenter cases -o blank.lcrf --config short.toml")
+    assert refused.status == 1 and "phantom001.nrrd: every pixel has the same value" in refused.err
+
+
+def test_cases_that_share_an_image_keep_their_own_landmarks(run):
+    dataset = lcrf.read_dataset("new")
+    points = dataset.annotation(dataset.cases[0], dataset.geometry(dataset.cases[0])).points
+    rows = [f"{case},{dataset.names[k]},{points[k, 0]},{points[k, 1]}" for k, case in enumerate(("ann", "bob"))]
+    Path("raters").mkdir()
+    shutil.copy("new/phantom001.nrrd", "raters/scan.nrrd")
+    Path("raters/cases.csv").write_text("case,image\nann,scan.nrrd\nbob,scan.nrrd\n")
+    Path("raters/landmarks.csv").write_text("\n".join(["case,landmark,x,y", *rows]))
+    assert run("segment discs.lcrf raters -o out").status == 0
+    found = [(row["case"], row["segment"]) for row in table("out/segments.csv") if row["status"] == "segmented"]
+    assert found == [("ann", dataset.names[0]), ("bob", dataset.names[1])]
+    assert "several cases" in run("segment discs.lcrf raters/scan.nrrd -o one").err
+
+
+def test_a_report_never_lies_beside_the_tables_of_another_study(run):
+    assert run("evaluate discs.lcrf new -o scores").status == run("evaluate discs.lcrf new -o scores").status == 0
+    page = Path("scores/report.html").read_bytes()
+    refused = run("crossval cases --folds 2 -o scores")
+    assert refused.status == 1 and "overlaps.csv: is of another kind of study" in refused.err
+    assert Path("scores/report.html").read_bytes() == page
