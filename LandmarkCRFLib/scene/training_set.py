@@ -96,6 +96,11 @@ def addCase(
         isOurs = list(listed.images) == list(images) if table else listed.images[0].is_file()
         if not isOurs:
             raise InputError(f"{folder}: already has a case {listed.name!r}; choose another name")
+        if list(map(suffix_of, listed.images)) != list(map(suffix_of, images)):  # it may be the only original
+            raise InputError(
+                f"{listed.images[0]}: would be lost to a copy in another format; "
+                "load the volume from this file, or choose another name"
+            )
         old += listed.images
     if listed and listed.labels and (masks or not own):  # they must not outlive their image
         if name_key(listed.labels.name) != name_key(f"{stem_of(listed.images[0])}.seg.nrrd"):

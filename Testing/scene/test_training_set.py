@@ -128,6 +128,15 @@ def test_a_folder_s_own_image_only_gains_its_points(trainer, picture_set, phanto
         trainer.addCase(volume, points, folder)
 
 
+def test_an_image_of_another_format_is_never_replaced(trainer, phantom, tmp_path):
+    (folder := tmp_path / "set").mkdir()
+    sitk.WriteImage(sitk.ReadImage(phantom), folder / "a.nii.gz")
+    before, copy = contents(folder), nodes.load(phantom)
+    with pytest.raises(InputError, match=r"a\.nii\.gz: would be lost"):
+        trainer.addCase(copy, annotate(trainer, copy), folder, "a", replace=True)
+    assert contents(folder) == before
+
+
 def test_channels_are_listed_in_a_table(trainer, phantom, tmp_path):
     volumes, folder = [nodes.load(phantom), nodes.load(phantom)], tmp_path / "set"
     slicer.util.arrayFromVolume(volumes[1])[:] //= 2
