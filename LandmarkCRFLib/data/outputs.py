@@ -33,6 +33,7 @@ from .masks import Masks
 from .tables import table_text
 from .tps import tps_text
 
+FOLDS_FILE = "folds.csv"  # marks the output of a cross-validation
 _RECORD = ".landmarkcrf-outputs"  # the checksum of every file that we have written here
 _ANNOTATION_SUFFIXES = (*MARKUPS_SUFFIXES, ".tps", *SEGMENTATION_SUFFIXES)
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%\ud800-\udfff]|^[ .~-]|[ .]\Z')

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..data.cases import Case, CaseFinder
 from ..data.files import PathLike, suffix_of
 from ..data.landmark_tables import read_landmark_table
-from ..data.outputs import Content, OutputFolder, Prediction, markups_name, safe_name
+from ..data.outputs import FOLDS_FILE, Content, OutputFolder, Prediction, markups_name, safe_name
 from ..data.pins import read_pins
 from ..errors import InputError
 from ..executors import LOCAL, Executor
@@ -50,6 +50,8 @@ def predict_batch(
         return run.batch
     pins = _pins_by_case(Path(pin), cases) if pin else {}
     folder = OutputFolder(output, cases, [REVIEW_FILE, *(name for case in cases for name in job.files(case)[1:])])
+    if (folder.folder / FOLDS_FILE).exists():
+        raise InputError(f"{output}: holds a cross-validation, whose table would be lost; choose another output folder")
 
     with closing(Journal(folder.folder / ".landmarkcrf-predicted")) as journal:
         run.work(job, [Task(case, pins.get(case)) for case in cases], folder, journal, job.model.loaded.channels)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..data.dataset import Dataset
 from ..data.files import PathLike
-from ..data.outputs import OutputFolder
+from ..data.outputs import FOLDS_FILE, OutputFolder
 from ..data.tables import table_text
 from ..errors import InputError
 from ..progress import Progress, part, silent
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ..localization.model import Model
     from ..segmentation.segmenter import Segmenter
 
-PAGE_FILE, FOLDS_FILE = "report.html", "folds.csv"
+PAGE_FILE = "report.html"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +68,8 @@ def study_folder(output: PathLike, dataset: Dataset, landmarks: bool, masks: boo
     for name in (*REPORT_FILES, *OVERLAP_FILES, FOLDS_FILE):
         if name not in names and (stale := folder.folder / name).exists():  # it would pass for this study's
             raise InputError(f"{stale}: is of another kind of study; choose another output folder")
+    if folds and (predicted := folder.folder / "landmarks.csv").exists() and not (folder.folder / FOLDS_FILE).exists():
+        raise InputError(f"{predicted}: holds the results of predict; choose another output folder")
     return folder
 
 

@@ -12,6 +12,7 @@ import SimpleITK as sitk
 from ..data.cases import Case, file_named, list_cases
 from ..data.files import (
     SEGMENTATION_SUFFIXES,
+    PathLike,
     atomic_write,
     name_key,
     read_text,
@@ -42,6 +43,17 @@ class CaseExists(InputError):
 def countAnnotated(folder: Path) -> int:
     files = (file for file in visible_entries(folder) if suffix_of(file) in (*MARKUPS_SUFFIXES, *SEGMENTATION_SUFFIXES))
     return len({name_key(stem_of(file)) for file in files})
+
+
+def requireChannelOrder(folder: PathLike, names: Sequence[str]) -> None:
+    """Volumes are saved by position, so those that were chosen under `names` must not land in each other's columns."""
+    if len(names) > 1 and Path(folder).is_dir() and (cases := list_cases(Path(folder))):
+        listed = cases[0].channels
+        if set(listed) == set(names) and list(listed) != list(names):
+            raise InputError(
+                f"{folder}: its channels are {', '.join(listed)}, and the model's {', '.join(names)}; "
+                "put the columns of cases.csv in the model's order"
+            )
 
 
 def addCase(
@@ -107,7 +119,8 @@ def addCase(
             raise InputError(f"{listed.labels}: holds the masks of the case {listed.name!r}; move it away first")
         old.append(listed.labels)
     if old and not replace:
-        raise CaseExists(f"{folder}: already has a case {name!r}")
+        replaced = ", ".join(dict.fromkeys(path.name for path in old))
+        raise CaseExists(f"{folder}: already has a case {name!r} ({replaced})")
 
     with ExitStack() as files:
         for path, content in contents.items():

@@ -56,3 +56,16 @@ def test_crossval_writes_every_case_of_every_split(run, split_table):
 def test_fully_conservative_returns_nothing(run):
     run("evaluate model.lcrf new --conservative 1 -o out")
     assert (metrics()["overall"]["present_returned"], metrics()["overall"]["mean_error"]) == (0, None)
+
+
+def test_predictions_and_a_cross_validation_never_replace_each_others_table(run):
+    crossval, predict = "crossval cases --folds 2 --config quick.toml -o", "predict model.lcrf new -o"
+    for folder, first, second, cause in (
+        ("a", crossval, predict, "cross-validation"),
+        ("b", predict, crossval, "predict"),
+    ):
+        assert run(first, folder).status == 0
+        before = Path(folder, "landmarks.csv").read_bytes()
+        refused = run(second, folder)
+        assert refused.status == 1 and cause in refused.err
+        assert Path(folder, "landmarks.csv").read_bytes() == before

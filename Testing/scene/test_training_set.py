@@ -7,7 +7,7 @@ import slicer
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.errors import InputError
-from LandmarkCRFLib.scene.training_set import CaseExists
+from LandmarkCRFLib.scene.training_set import CaseExists, requireChannelOrder
 from Testing.scene.rig import nodes
 
 NAMES = ["Köpfchen, 左", "<b>=1+1</b>", "gone", "later"]
@@ -147,6 +147,9 @@ def test_channels_are_listed_in_a_table(trainer, phantom, tmp_path):
     assert len(dataset) == 2 and dataset.channels == ("channel1", "channel2")
     pixels = dataset.cases[1].read_scan().pixels
     assert np.array_equal(pixels[0] // 2, pixels[1])
+    requireChannelOrder(folder, ("channel1", "channel2"))
+    with pytest.raises(InputError, match="in the model's order"):
+        requireChannelOrder(folder, ("channel2", "channel1"))
     with pytest.raises(InputError, match="2 channel"):
         trainer.addCase(volumes[0], annotate(trainer, volumes[0]), folder, "c")
 

@@ -45,14 +45,19 @@ class InputSection(Section):
             self.settings.setNode(f"Volume{channel}", volume)
         views.showVolume(volumes[0])
 
+    @property
+    def channelNames(self) -> tuple[str, ...]:
+        """What the selectors are labelled with; empty if only with numbers."""
+        model = self.panel.localize.model.info or self.panel.segment.segmenter.info
+        return model.channels if model and len(model.channels) == self.channelCount else ()
+
     def refresh(self) -> None:
         super().refresh()
         if not self.settings.node("Volume0") and (first := views.shownVolume() or self._anyVolume()):
             self.selectWithPoints(first)
         while len(self.selectors) < self.channelCount:
             self._addSelector()
-        model = self.panel.localize.model.info or self.panel.segment.segmenter.info
-        names = model.channels if model and len(model.channels) == self.channelCount else None
+        names = self.channelNames
         for channel, (label, selector) in enumerate(zip(self._labels, self.selectors, strict=True)):
             label.visible = selector.visible = channel < self.channelCount
             selector.setCurrentNode(self.settings.node(f"Volume{channel}"))

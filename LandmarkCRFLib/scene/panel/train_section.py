@@ -16,7 +16,7 @@ from ..points import labelsOf
 from ..segments import masksOf
 from ..study_logic import StudyInfo
 from ..training_logic import LOCALIZERS
-from ..training_set import CaseExists, countAnnotated
+from ..training_set import CaseExists, countAnnotated, requireChannelOrder
 from . import views
 from .activity import confirm, someLines
 from .localize_section import accuracyText
@@ -83,6 +83,7 @@ class TrainSection(Section):
         panel, points, name = self.panel, self.panel.landmarks.points, self.ui.caseEdit.text
         try:
             folder = self._folder()
+            requireChannelOrder(folder, panel.inputs.channelNames)
             options = {"segmentation": panel.segment.segmentation, "spacingMm": panel.inputs.spacingMm}
             saved = panel.trainingLogic.addCase(panel.inputs.volumes, points, folder, name, replace=replace, **options)
         except CaseExists as error:
