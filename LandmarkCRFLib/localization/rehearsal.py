@@ -105,6 +105,8 @@ def _weights(views: Sequence[HeldOut]) -> np.ndarray:
 def _refillable(refined: np.ndarray, present: np.ndarray) -> np.ndarray:
     """Whether refinement finds more present landmarks than it invents absent ones.
 
-    New images are harder than rehearsed ones, so a few more landmarks than seen here are taken to be overlooked.
+    Where it hardly ever invents, a landmark gets the benefit of the doubt, since new images are harder than rehearsed
+    ones. Where landmarks do go missing in plain view, as teeth do, it needs clear evidence.
     """
-    return (refined & present).sum(0) + _OVERLOOKED * present.sum(0) > (refined & ~present).sum(0)
+    found, invented, doubt = (refined & present).sum(0), (refined & ~present).sum(0), _OVERLOOKED * present.sum(0)
+    return found + doubt > invented if invented.sum() < doubt.sum() else found > 2 * invented + 2

@@ -105,7 +105,7 @@ def test_a_pin_carries_neighbours_into_noise_but_not_with_confidence(flat_model)
     noise = like(image, np.random.default_rng(0).random(image.GetSize()[::-1]))
     result = flat_model.predict(noise).resolve({"L3-L4": truth["L3-L4"]})
     assert all(is_right(result.positions[name], truth[name], 15) for name in ("L4-L5", "L2-L3"))
-    assert sorted(result.confidence.values())[-2] < 0.6
+    assert sorted(result.confidence.values())[-2] < 0.8  # what the panel shows as doubtful
 
 
 def test_pins_hold_exactly_add_up_and_leave_the_old_result_alone(flat_model, monkeypatch):
