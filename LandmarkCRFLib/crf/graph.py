@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from numba import njit
 from numpy.typing import ArrayLike
 
 
@@ -57,13 +58,29 @@ class FactorGraph:
         return checked
 
     def energy(self, labels: ArrayLike) -> float:
-        labels = np.asarray(labels)
-        total = self.unary[np.arange(len(self.unary)), labels].sum()
-        for scopes, tables in self.factor_groups():
-            total += tables[(np.arange(len(scopes)), *labels[scopes.T])].sum(dtype=np.float64)
-        return float(total)
+        labels = np.array(labels, dtype=np.int64)
+        return _energy(self.unary, self.pairs, self.pair_energies, self.triples, self.triple_energies, labels)
 
     def factor_groups(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The variables and the tables of the pairs, then of the triples, where there are any."""
         groups = (self.pairs, self.pair_energies), (self.triples, self.triple_energies)
         return [group for group in groups if len(group[0])]
+
+
+@njit(cache=True, nogil=True, boundscheck=True)
+def _energy(
+    unary: np.ndarray,
+    pairs: np.ndarray,
+    pair_energies: np.ndarray,
+    triples: np.ndarray,
+    triple_energies: np.ndarray,
+    labels: np.ndarray,
+) -> float:
+    total = 0.0
+    for variable in range(len(unary)):
+        total += unary[variable, labels[variable]]
+    for k in range(len(pairs)):
+        total += pair_energies[k, labels[pairs[k, 0]], labels[pairs[k, 1]]]
+    for k in range(len(triples)):
+        total += triple_energies[k, labels[triples[k, 0]], labels[triples[k, 1]], labels[triples[k, 2]]]
+    return total
