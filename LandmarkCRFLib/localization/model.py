@@ -90,7 +90,11 @@ class Model:
 
     def _attempt(self, image: WorkingImage, pose: Pose) -> Attempt:
         upright = image.mapped(pose.undo)
-        evidence = Evidence(*self.appearance.propose(upright), Box(upright.corner, upright.edges))
+        positions, logits = self.appearance.propose(upright)
+        # A speck or a strip narrower than the radius shows no anatomy, but a network can take its outline for some.
+        if np.sort(np.linalg.norm(upright.edges, axis=0))[-2] < self.plan.radius:
+            positions, logits = positions * np.nan, logits * np.nan
+        evidence = Evidence(positions, logits, Box(upright.corner, upright.edges))
         return Attempt(pose, upright, self.decider.decide(evidence))
 
     def _search_pose(self, scan: Scan, scout: TreeDetector) -> Attempt:
