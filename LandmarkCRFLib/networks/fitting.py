@@ -7,6 +7,7 @@ from time import perf_counter as clock
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import nn
 
 from ..errors import InputError
@@ -54,6 +55,8 @@ def fit(
     run = _Run(network, device or best_device())
     steps, done = checkpoint.restore(run.state()) if checkpoint else (0, 0.0)
     saved, last = -math.inf, clock()  # the first step is saved, so that a path that cannot be written shows at once
+    # Between steps, numpy's idle BLAS threads spin on the cores that torch needs, which made steps four times slower.
+    one_blas_thread = ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1)
     try:
         while done < 1:
             schedule = min(done / _WARM_UP + 0.02, 1.0, (1 - done) / 0.7)
@@ -67,6 +70,7 @@ def fit(
                 saved = now
             progress(stage, done)
     finally:
+        one_blas_thread.restore_original_limits()
         if checkpoint and steps:
             checkpoint.write(run.state(), steps, done)
     network.zero_grad()
