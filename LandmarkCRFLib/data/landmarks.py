@@ -86,7 +86,7 @@ class LandmarkList:
 
 
 def flip_rows(indices: np.ndarray, geometry: Geometry) -> np.ndarray:
-    """Between pixel indices and TPS coordinates, which count rows from the bottom one."""
+    """Between pixel indices and TPS coordinates. The bottom row is at y = 1, as ml-morph and StereoMorph read it."""
     if geometry.dimension != 2:
         raise InputError("TPS holds points on two-dimensional images, not on volumes")
-    return indices * (1, -1) + (0, geometry.size[1] - 1)
+    return indices * (1, -1) + (0, geometry.size[1])

@@ -45,12 +45,13 @@ def _open_known(picture: PIL.Image.Image, path: Path) -> OpenImage:
     if prod(picture.size) > MAX_PICTURE_PIXELS:
         raise _too_large(path)
     kind = "JPEG" if picture.format == "MPO" else str(picture.format)
-    tags = dict(picture.getexif()) if kind in ("JPEG", "TIFF") else {}
+    # Looking for tags behind a PNG's pixels would decode them.
+    tags = dict(picture.getexif()) if kind in ("JPEG", "TIFF") or "exif" in picture.info else {}
     # Pillow and ITK both apply the tag where it flips a TIFF. Otherwise programs differ in what they show.
     if tags.get(_ORIENTATION) in range(5 if kind == "TIFF" else 2, 9):
         raise InputError(
-            f"{path}: has an orientation tag, which only some programs apply, so pixel coordinates are ambiguous; "
-            "remove the tag or save the picture upright"
+            f"{path}: has an orientation tag (EXIF), which photo viewers apply and Slicer does not; save the picture "
+            "turned as you annotate it and without the tag"
         )
     header = None
     with suppress(RuntimeError):  # Slicer cannot place a picture that ITK cannot read

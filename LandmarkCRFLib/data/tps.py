@@ -13,6 +13,7 @@ from .landmarks import LandmarkList, flip_rows
 from .limits import MAX_LANDMARKS
 
 _MISSING = (-1.0, -1.0)
+_MISSING_IN_R = ["NA", "NA"]
 
 
 @dataclass
@@ -44,7 +45,8 @@ def read_tps(path: Path) -> dict[str, LandmarkList]:
         lists[name] = LandmarkList(path, "tps")
         for number, (line, row) in enumerate(specimen.rows, 1):
             try:
-                x, y = (float(value.replace(",", ".")) for value in row.split())
+                values = row.split()
+                x, y = _MISSING if values == _MISSING_IN_R else (float(value.replace(",", ".")) for value in values)
             except ValueError as error:
                 raise InputError(f"{path}, line {line}: {row!r} is not two numbers") from error
             lists[name].add(str(number), None if (x, y) == _MISSING else (x, y), where=f", line {line}")

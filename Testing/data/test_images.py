@@ -8,6 +8,7 @@ import zlib
 import nibabel
 import numpy as np
 import PIL.Image
+import PIL.ImageOps
 import pytest
 import SimpleITK as sitk
 
@@ -192,13 +193,19 @@ def test_a_picture_is_read_by_its_content(tmp_path):
     np.testing.assert_allclose(renamed.geometry.to_physical([(10, 10)]), [(1, 1, 0)])
 
 
-def test_a_photograph_that_viewers_would_turn_is_refused(tmp_path):
-    tags = PIL.Image.Exif()
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+def test_a_photograph_that_viewers_would_turn_is_refused(tmp_path, suffix):
+    tags, path = PIL.Image.Exif(), tmp_path / f"a{suffix}"
     tags[274] = 1
-    assert read_scan(picture(tmp_path / "a.jpg", exif=tags)).geometry.size == (40, 30)
+    assert read_scan(picture(path, exif=tags)).geometry.size == (40, 30)
     tags[274] = 6
     with pytest.raises(InputError, match="orientation tag"):
-        read_scan(picture(tmp_path / "a.jpg", exif=tags))
+        read_scan(picture(path, exif=tags))
+
+    assert sitk.ReadImage(path).GetSize() == (40, 30)  # as stored, which is how Slicer shows it
+    PIL.ImageOps.exif_transpose(PIL.Image.open(path)).save(tmp_path / "as-viewed.png")
+    PIL.Image.open(path).save(tmp_path / "as-stored.png")
+    assert [read_scan(tmp_path / f"as-{way}.png").geometry.size for way in ("viewed", "stored")] == [(30, 40), (40, 30)]
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")

@@ -97,10 +97,15 @@ def test_an_oversized_table_is_refused_unread(tmp_path, read):
 
 
 def test_tps_counts_rows_from_the_bottom(read):
-    first = "LM=3\r\n5,0 29,0\r\n-1.00000 -1.00000\r\n7\t0\r\nCURVES=1\r\nPOINTS=1\r\n3 3\r\n"
+    first = "LM=3\r\n5,0 30,0\r\n-1.00000 -1.00000\r\n7\t1\r\nCURVES=1\r\nPOINTS=1\r\n3 3\r\n"
     dataset = read(first + "IMAGE=C:\\my wings\\007.PNG\r\nID=10\r\nSCALE=0.01\r\n\r\nlm=0\r\nid=010", "all.TPS")
     assert states(dataset) == {"1": (5, 0), "2": "absent", "3": (7, 29)}
     assert list(dataset.left_out) == ["010"]
+
+
+def test_tps_as_geomorph_writes_it(read):
+    dataset = read("LM=2\nNA NA\n7.25 10.5\nSCALE=0.01\nID=007.png\n\n", "all.tps")
+    assert states(dataset) == {"1": "absent", "2": (7.25, 19.5)}
 
 
 @pytest.mark.parametrize(
