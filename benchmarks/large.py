@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from LandmarkCRFLib.data.scan import read_scan
 
 # Six landmarks around each of 17 discs, in mm.
 AROUND = np.array([(0, -14, 0), (0, 14, 0), (-12, 0, 0), (12, 0, 0), (0, 0, 0), (0, 0, 14)])
+SETTINGS = {}
 
 
 def timed(work):
@@ -27,21 +29,25 @@ def timed(work):
     return answer, time.perf_counter() - start
 
 
+def write_spine(path, seed, around, **options):
+    """A generated volume with a landmark at each of the offsets `around` every disc."""
+    image, discs = spine_phantom(seed, 3, **options)
+    points = np.array([np.add(at or np.nan, step) for at in discs.values() for step in around])
+    geometry, names = read_scan(image).geometry, [f"{disc} {k}" for disc in discs for k in range(len(around))]
+    points[~geometry.contains(points)] = np.nan
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sitk.WriteImage(image, path)
+    write_markups(path.with_suffix(".mrk.json"), names, points, geometry)
+
+
 def prepare_many(folder):
     for seed in range(11):
-        image, discs = spine_phantom(
-            seed, 3, landmarks=17, size=(38, 410, 590), spacing=(3, 1, 1), rotation=3, crop=False
-        )
-        points = np.array([np.add(at or np.nan, step) for at in discs.values() for step in AROUND * np.ones(3)])
-        geometry, path = read_scan(image).geometry, folder / ("cases" if seed else ".") / f"{seed}.nrrd"
-        points[~geometry.contains(points)] = np.nan
-        path.parent.mkdir(exist_ok=True)
-        sitk.WriteImage(image, path)
-        write_markups(path.with_suffix(".mrk.json"), [f"{d} {k}" for d in discs for k in range(6)], points, geometry)
+        path = folder / ("cases" if seed else ".") / f"{seed}.nrrd"
+        write_spine(path, seed, AROUND, landmarks=17, size=(38, 410, 590), spacing=(3, 1, 1), rotation=3, crop=False)
 
 
 def train_many(folder):
-    model, seconds = timed(lambda: lcrf.train(lcrf.read_dataset(folder / "cases")))
+    model, seconds = timed(lambda: lcrf.train(lcrf.read_dataset(folder / "cases"), settings=SETTINGS))
     model.save(folder / "many.lcrf")
     return f"Train, 102 landmarks, 10 volumes of 38x410x590 (expected success {model.expected.success:.0f} %)", seconds
 
@@ -77,7 +83,7 @@ def predict_ct(folder):
 
 def train_cases(folder):
     dataset = lcrf.read_dataset(write_phantom_dataset(folder / "flat", 1500, spacing=0.5))
-    return "Train, 1,500 images of 0.5 mm, 7 landmarks", timed(lambda: lcrf.train(dataset))[1]
+    return "Train, 1,500 images of 0.5 mm, 7 landmarks", timed(lambda: lcrf.train(dataset, settings=SETTINGS))[1]
 
 
 STEPS = {
@@ -90,7 +96,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--step", choices=STEPS, help="run this step alone, in FOLDER")
     parser.add_argument("folder", metavar="FOLDER", type=Path, nargs="?")
+    parser.add_argument("--config", metavar="FILE.toml", type=Path, help="settings in place of the automatic plan's")
     options = parser.parse_args()
+    config = ["--config", options.config] if options.config else []
+    if config:
+        SETTINGS.update(tomllib.loads(options.config.read_text(encoding="utf-8")))
     if options.step:
         if row := STEPS[options.step](options.folder):
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -99,7 +109,7 @@ def main():
     print("| Work | Seconds | Peak memory, GB |\n| --- | ---: | ---: |", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         for step in STEPS:
-            subprocess.run([sys.executable, __file__, "--step", step, options.folder or folder], check=True)
+            subprocess.run([sys.executable, __file__, "--step", step, options.folder or folder, *config], check=True)
 
 
 if __name__ == "__main__":

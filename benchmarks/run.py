@@ -1,7 +1,8 @@
-"""Measure accuracy and speed with default settings, and print a Markdown table.
+"""Measure accuracy and speed beside the peers, and print one Markdown table.
 
 DATA_FOLDER holds the data sets ceph, teeth, scoliosis, discs and vertebrae, each with a cases.csv that has split and
-fold columns. The output folder keeps each benchmark's models and landmarks.csv, and all figures as results.json.
+fold columns. The output folder keeps the models and their landmarks.csv. Each row goes to its results.json and table.md
+as soon as it is measured: first the localizers' rows, then the peers'.
 """
 
 import argparse
@@ -13,9 +14,12 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
+import traceback
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.data.outputs import OutputFolder
@@ -23,44 +27,51 @@ from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 from LandmarkCRFLib.evaluation.batch import prediction_of
 from LandmarkCRFLib.evaluation.folds import Fold, make_folds
 from LandmarkCRFLib.evaluation.scoring import score
+from LandmarkCRFLib.localization.network_plan import Localizer
 
 Figures = dict[str, Any]
+Rows = dict[str, dict[str, Figures]]  # by benchmark, then by localizer or peer
 
 RADIUS = 10
 PROCESS_RUNS = 3
-PEERS = ("thesis", "unet")
-COLUMNS = {  # figure: title, format
-    "success": ("Success, %", ".1f"),
-    "absent_recognized": ("Absent recognized, %", ".1f"),
-    "present_returned": ("Present returned, %", ".1f"),
-    "mean_error": ("Mean error", ".2f"),
-    "within_2": ("Within 2, %", ".1f"),
-    "unit": ("Unit", ""),
-    "auroc": ("AUROC", ".3f"),
-    "calibration_error": ("Calibration error", ".3f"),
-    "train_s": ("Train, s", ".1f"),
-    "predict_s": ("Predict warm, s", ".3f"),
-    "process_s": ("Predict process, s", ".2f"),
+LOCALIZERS = get_args(Localizer)
+USUAL = {"trees": "Default", "trees+unet": "Best"}
+PEERS = {"thesis": "Peer: thesis", "dlib": "Peer: dlib", "unet": "Peer: U-Net"}  # the quickest first
+COLUMNS = {  # figure: title, factor, format
+    "success": ("Success, %", 1, ".1f"),
+    "absent_recognized": ("Absent, %", 1, ".1f"),
+    "present_returned": ("Present, %", 1, ".1f"),
+    "mean_error": ("Error", 1, ".2f"),
+    "within_2": ("Within 2, %", 1, ".1f"),
+    "auroc": ("AUROC", 1, ".2f"),
+    "calibration_error": ("ECE", 1, ".3f"),
+    "train_s": ("Train, s", 1, ",.0f"),
+    "predict_s": ("Predict, ms", 1000, ",.0f"),
+    "process_s": ("Process, s", 1, ".2f"),
 }
 
 
 @dataclass(frozen=True)
 class Benchmark:
     dataset: str
+    peers: tuple[str, ...]
     first: int | None = None
     cross_validated: bool = False
+    localizers: tuple[str, ...] = LOCALIZERS
 
 
 BENCHMARKS = {
-    "ceph": Benchmark("ceph"),
-    "ceph-10": Benchmark("ceph", first=10),
-    "teeth": Benchmark("teeth"),
-    "scoliosis": Benchmark("scoliosis"),
-    "discs": Benchmark("discs", cross_validated=True),
-    "vertebrae": Benchmark("vertebrae", cross_validated=True),
+    "ceph": Benchmark("ceph", ("thesis", "dlib", "unet")),
+    "ceph-25": Benchmark("ceph", ("thesis",), first=25, localizers=("trees",)),
+    "ceph-10": Benchmark("ceph", ("dlib", "unet"), first=10),
+    "teeth": Benchmark("teeth", ("dlib", "unet")),
+    "scoliosis": Benchmark("scoliosis", ("dlib", "unet")),
+    "discs": Benchmark("discs", ("unet",), cross_validated=True),
+    "vertebrae": Benchmark("vertebrae", ("thesis", "unet"), cross_validated=True),
 }
 
 
+@cache
 def compile_kernels(dimension: int) -> None:
     """Compilation happens once for an installation, so it is no part of any time."""
     with tempfile.TemporaryDirectory() as folder:
@@ -75,14 +86,14 @@ def folds_of(benchmark: Benchmark, folder: Path) -> list[Fold]:
     return [Fold(training.first(benchmark.first or len(training)), lcrf.read_dataset(folder, "test"))]
 
 
-def measure(folds: list[Fold], output: Path) -> Figures:
+def measure(folds: list[Fold], settings: dict[str, Any], output: Path) -> Figures:
     """Training time is the mean over the folds, and warm prediction time the mean over all test cases."""
     destination = OutputFolder(output)
     training_times, prediction_times, predictions, radii = [], [], [], []
     for index, fold in enumerate(folds):
         model_file = output / f"model-{index}.lcrf"
         start = time.perf_counter()
-        lcrf.train(fold.training).save(model_file)
+        lcrf.train(fold.training, settings=settings).save(model_file)
         training_times.append(time.perf_counter() - start)
 
         model = lcrf.load_model(model_file)
@@ -120,49 +131,84 @@ def run_python(*arguments: object) -> str:
     return subprocess.check_output([sys.executable, *map(str, arguments)], text=True).splitlines()[-1]
 
 
-def run_benchmark(name: str, options: argparse.Namespace) -> dict[str, Figures]:
-    """The product's row of the table, and those of the peers."""
+def run_localizer(name: str, localizer: str, options: argparse.Namespace) -> Figures:
     benchmark = BENCHMARKS[name]
-    folder, output = options.data / benchmark.dataset, options.output / name
+    folder, output = options.data / benchmark.dataset, options.output / f"{name}-{localizer}"
+    settings = tomllib.loads(options.config.read_text(encoding="utf-8")) if options.config else {}
+    network = settings.pop("network", {}) | ({"seconds": options.seconds} if options.seconds else {})
+    settings |= {"localizer": localizer} | ({} if localizer == "trees" else {"network": network})
     folds = folds_of(benchmark, folder)
     compile_kernels(folds[0].training.dimension)
-    figures = measure(folds, output)
+    figures = measure(folds, settings, output)
     if options.tools:
-        split = "all" if benchmark.cross_validated else "test"
-        scorer = (options.tools / "score.py", folder, output / "landmarks.csv", "--split", split, "--radius", RADIUS)
-        figures |= json.loads(run_python(*scorer))
-    rows = {f"{name}, {len(folds)}-fold" if benchmark.cross_validated else name: figures}
+        scorer = (options.tools / "score.py", folder, output / "landmarks.csv", "--radius", RADIUS, "--split")
+        figures |= json.loads(run_python(*scorer, "all" if benchmark.cross_validated else "test"))
+        if benchmark.cross_validated:
+            figures["test_split"] = json.loads(run_python(*scorer, "test"))
+    return figures
+
+
+def run_peer(name: str, peer: str, options: argparse.Namespace) -> Figures:
+    benchmark = BENCHMARKS[name]
     first = ("--first", benchmark.first) if benchmark.first else ()
-    for peer in options.peers:
-        command = (options.tools / "peers.py", peer, folder, *first, "--seconds", options.unet_seconds)
-        rows[f"{name}, test split: peer {peer}"] = json.loads(run_python(*command, "--radius", RADIUS))
-    return rows
+    command = (options.tools / "peers.py", peer, options.data / benchmark.dataset, *first, "--radius", RADIUS)
+    return json.loads(run_python(*command, "--seconds", options.unet_seconds))
 
 
-def markdown(rows: dict[str, Figures]) -> str:
-    shown = [figure for figure in COLUMNS if any(row.get(figure) is not None for row in rows.values())]
-    lines = [["Data", *(COLUMNS[figure][0] for figure in shown)], ["---", *["---:"] * len(shown)]]
-    for name, row in rows.items():
-        lines.append([name, *("" if row.get(each) is None else format(row[each], COLUMNS[each][1]) for each in shown)])
+def sections(name: str, methods: dict[str, Figures]) -> dict[str, dict[str, Figures]]:
+    """A peer runs on one fold, the test split, so the localizers' share of that fold is shown beside it."""
+    benchmark = BENCHMARKS[name]
+    title = f"`{benchmark.dataset}`" + (f", first {benchmark.first}" if benchmark.first else "")
+    if not benchmark.cross_validated:
+        return {title: methods}
+    own = {method: figures for method, figures in methods.items() if not method.startswith("peer")}
+    fold = {method: figures.get("test_split", figures) for method, figures in methods.items()}
+    return {f"{title}, 4 folds": own, f"{title}, fold 0": fold if len(own) < len(methods) else {}}
+
+
+def markdown(rows: Rows) -> str:
+    measured = [figures for methods in rows.values() for figures in methods.values()]
+    shown = [figure for figure in COLUMNS if any(figures.get(figure) is not None for figures in measured)]
+    lines = [["Data", "Method", *(COLUMNS[figure][0] for figure in shown)], ["---", "---", *["---:"] * len(shown)]]
+    for name in filter(rows.get, BENCHMARKS):
+        unit = next((figures["unit"] for figures in rows[name].values() if "unit" in figures), "")
+        for title, methods in sections(name, rows[name]).items():
+            for index, (method, figures) in enumerate(methods.items()):
+                label = USUAL.get(method) or PEERS.get(method.partition("peer ")[2], f"`{method}`")
+                label += " (failed)" if "failure" in figures else ""
+                lines.append(["" if index else title, label, *(cell(figures, figure, unit) for figure in shown)])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def cell(figures: Figures, figure: str, unit: str) -> str:
+    if (value := figures.get(figure)) is None:
+        return ""
+    _, factor, form = COLUMNS[figure]
+    return f"{factor * value:{form}} {unit if figure == 'mean_error' else ''}".rstrip()
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", metavar="DATA_FOLDER", type=Path)
-    parser.add_argument("--tools", metavar="FOLDER", type=Path, help="holds score.py, which then scores, and peers.py")
-    parser.add_argument("--only", metavar="NAME", nargs="+", choices=BENCHMARKS, help=f"of {', '.join(BENCHMARKS)}")
-    parser.add_argument("--peers", nargs="*", choices=PEERS, help="also run these peers; both if none is named")
-    parser.add_argument("--unet-seconds", metavar="S", type=float, default=300, help="the U-Net's training time")
-    parser.add_argument("-o", "--output", metavar="DIR", type=Path, default=Path("build/benchmark"))
+    add = parser.add_argument
+    add("data", metavar="DATA_FOLDER", type=Path)
+    add("--tools", metavar="FOLDER", type=Path, help="holds score.py, which then scores, and peers.py")
+    add("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
+    add("--localizers", nargs="*", choices=LOCALIZERS, default=list(USUAL), help="default: trees and trees+unet")
+    add("--peers", nargs="*", choices=PEERS, help="default: all, if there are --tools; none if none is named")
+    add("--seconds", metavar="S", type=float, help="the budget of a localizer with a network")
+    add("--unet-seconds", metavar="S", type=float, default=300, help="the peer U-Net's training time")
+    add("--config", metavar="FILE.toml", type=Path, help="settings in place of the automatic plan's")
+    add("--resume", action="store_true", help="keep the rows of the output folder's results.json")
+    add("-o", "--output", metavar="DIR", type=Path, default=Path("build/benchmark"))
     options = parser.parse_args()
-    options.only = options.only or list(BENCHMARKS)
-    options.peers = [] if options.peers is None else options.peers or PEERS
+    if options.peers is None:
+        options.peers = list(PEERS) if options.tools else []
     if options.peers and not options.tools:
         parser.error("--peers needs --tools")
     needed = [options.data / BENCHMARKS[name].dataset / "cases.csv" for name in options.only]
     needed += [options.tools / "score.py"] if options.tools else []
     needed += [options.tools / "peers.py"] if options.peers else []
+    needed += [options.config] if options.config else []
     if missing := [path for path in needed if not path.is_file()]:
         parser.error(f"{missing[0]}: no such file")
     return options
@@ -170,16 +216,41 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    rows: dict[str, Figures] = {}
-    for name in options.only:
-        print(f"Measuring {name}", file=sys.stderr)
-        rows |= run_benchmark(name, options)
-        (options.output / "results.json").write_text(json.dumps(rows, indent=2) + "\n", encoding="utf-8")
+    options.output.mkdir(parents=True, exist_ok=True)
+    results = options.output / "results.json"
+    rows: Rows = json.loads(results.read_text(encoding="utf-8")) if options.resume and results.exists() else {}
+    tasks = [
+        (run_localizer, name, localizer, localizer)
+        for localizer in options.localizers
+        for name in options.only
+        if localizer in BENCHMARKS[name].localizers
+    ]
+    tasks += [
+        (run_peer, name, peer, f"peer {peer}")
+        for peer in options.peers
+        for name in options.only
+        if peer in BENCHMARKS[name].peers
+    ]
+    failed = False
+    for run, name, method, key in tasks:
+        methods = rows.setdefault(name, {})
+        if key in methods and "failure" not in methods[key]:
+            continue
+        try:
+            methods[key] = run(name, method, options)
+        except Exception as error:  # an hour's other rows are worth having
+            traceback.print_exc()
+            methods[key], failed = {"failure": str(error)}, True
+        results.write_text(json.dumps(rows, indent=2) + "\n", encoding="utf-8")
+        (options.output / "table.md").write_text(markdown(rows) + "\n", encoding="utf-8")
+        print(f"{name}, {key}: {json.dumps(methods[key])}", file=sys.stderr)
     print(markdown(rows))
     print(
         f"\nRadius {RADIUS}, scored by {'score.py' if options.tools else 'LandmarkCRF'}; confidence at the model's own "
         f"radius. {os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}."
     )
+    if failed:
+        sys.exit("Some rows failed")
 
 
 if __name__ == "__main__":
