@@ -93,8 +93,14 @@ def digestsOf(segmentation: Node, volume: Node) -> dict[str, str]:
 
 
 def clearSegment(segmentation: Node, segmentId: str) -> None:
-    """vtkSegmentation's method of this name would drop the surfaces of all segments."""
-    slicer.vtkSlicerSegmentationsModuleLogic.ClearSegment(segmentation, segmentId)
+    """Silently, so `setMask` must follow.
+
+    Slicer's own methods drop the surfaces of all segments, or make one of the empty map, which fails on a single slice.
+    """
+    segment = segmentation.GetSegmentation().GetSegment(segmentId)
+    if (labels := _labelsOf(layer := segment.GetRepresentation(_LABELMAP))) is not None:
+        labels[labels == segment.GetLabelValue()] = 0
+        layer.GetPointData().GetScalars().Modified()
 
 
 def setMask(segmentation: Node, segmentId: str, volume: Node, mask: Mask) -> None:
@@ -147,10 +153,16 @@ def _layers(segmentation: Node) -> list[tuple[Node, dict[int, str]]]:
     return list(layers.values())
 
 
+def _labelsOf(layer: Node | None) -> np.ndarray | None:
+    """A view of the voxels, as [x, y, z]."""
+    if layer is None or layer.IsEmpty() or (scalars := layer.GetPointData().GetScalars()) is None:
+        return None
+    return numpy_support.vtk_to_numpy(scalars).reshape(layer.GetDimensions()[::-1]).T
+
+
 def _split(layer: Node, segmentIds: dict[int, str]) -> Iterator[tuple[str, Mask]]:
-    if layer.IsEmpty() or (scalars := layer.GetPointData().GetScalars()) is None:
+    if (labels := _labelsOf(layer)) is None:
         return
-    labels = numpy_support.vtk_to_numpy(scalars).reshape(layer.GetDimensions()[::-1]).T
     for value, mask in split_labels(labels, Path("the segmentation")):
         if value in segmentIds:
             yield segmentIds[value], Mask(tuple(np.add(mask.corner, layer.GetExtent()[::2]).tolist()), mask.voxels)
