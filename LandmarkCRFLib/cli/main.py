@@ -1,5 +1,7 @@
 """The `landmarkcrf` command. Each subcommand imports the library only when it runs, so that all of them start fast."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -34,6 +36,8 @@ def landmarkcrf() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Whatever the user can put right ends in one line."""
+    if arguments is None:  # the process is ours alone
+        _spare_collections()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show must not end a run
     try:
@@ -54,3 +58,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         complain("not enough memory")
     return 1
+
+
+def _spare_collections() -> None:
+    """Searching the libraries' objects for garbage, while they load and at the exit, takes a fifth of a short run."""
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)
