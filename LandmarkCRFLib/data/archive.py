@@ -90,9 +90,9 @@ def open_archive(path: PathLike, expected: Signature) -> Iterator[Archive]:
             if found.format != expected.format:
                 raise InputError(f"it is a {found.format!r}, not a {expected.format!r}")
             if found.version != expected.version:
+                remedy = "update LandmarkCRF" if found.version > expected.version else "train it again"
                 raise InputError(
-                    f"it has the format version {found.version}, and this release reads "
-                    f"{expected.version}; update LandmarkCRF"
+                    f"it has the format version {found.version}, and this release reads {expected.version}; {remedy}"
                 )
             yield archive
     except InputError as error:
