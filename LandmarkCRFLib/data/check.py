@@ -1,10 +1,8 @@
 """What is wrong or doubtful in a data set. It runs before every training, so it reads few pixels."""
 
-import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -12,17 +10,17 @@ import numpy as np
 
 from ..errors import InputError
 from .cases import Case
-from .dataset import NO_IMAGE, Annotation, Dataset
+from .copies import copies_in
+from .dataset import NO_IMAGE, Dataset
 from .files import name_key
 from .geometry import Geometry
-from .images import open_image
+from .landmarks import Annotation
 from .naming import some_of
-from .scan import sample
 from .shapes import shape_faults
 
 _ENOUGH_EXAMPLES = 3
 _SEPARATORS = re.compile(r"(?<![0-9])[ _.,-]|[ _.,-](?![0-9])")  # but not between digits
-_READERS = 2  # images in memory at once
+_LIKE_COSINE = 0.7  # of about 45 degrees
 
 
 @dataclass(frozen=True)
@@ -61,8 +59,8 @@ def check_dataset(dataset: Dataset) -> list[Finding]:
     trusted = [case for case in annotations if case.name not in misplaced]
     points = np.array([annotations[case].points for case in trusted]).reshape(-1, len(dataset.names), dataset.dimension)
     findings += [Finding(trusted[row].name, kind, text) for row, kind, text in shape_faults(points, dataset.names)]
-    sizes = Counter(geometry.size for geometry in geometries.values())
-    findings += _repeated_images([case for case in dataset.cases if sizes[geometries[case].size] > 1])
+    findings += _repeated_images(dataset)
+    findings += _other_sides(geometries)
     findings += _shared_patients(dataset.cases)
     for name, reason in dataset.left_out.items():
         findings.append(Finding(name, "no-image" if reason == NO_IMAGE else "not-annotated", f"left out: {reason}"))
@@ -97,31 +95,26 @@ def _fits_if_swapped(points: np.ndarray, geometry: Geometry) -> bool:
     return bool(geometry.contains(geometry.from_physical(geometry.to_physical(points) * (-1, -1, 1))).all())
 
 
-def fingerprint_of(case: Case) -> bytes | InputError:
-    """Equal for the same pixels in any file format."""
-    digest = hashlib.sha256()
-    try:
-        for path in case.images:
-            pixels = open_image(path).read_pixels()
-            # A sum over all pixels tells apart images that differ only between the samples.
-            with np.errstate(all="ignore"):
-                digest.update(pixels.sum(dtype=float).tobytes())
-            digest.update(sample(pixels, 4096).astype(float).tobytes())
-    except InputError as error:
-        return error
-    return digest.digest()
-
-
-def _repeated_images(cases: Sequence[Case]) -> Iterator[Finding]:
-    with ThreadPoolExecutor(_READERS) as pool:
-        fingerprints = list(pool.map(fingerprint_of, cases))
-    first: dict[bytes, Case] = {}
-    for case, fingerprint in zip(cases, fingerprints, strict=True):
-        if isinstance(fingerprint, InputError):
-            yield Finding(case.name, "unreadable", str(fingerprint), True)
-        elif (other := first.setdefault(fingerprint, case)) is not case:
+def _repeated_images(dataset: Dataset) -> Iterator[Finding]:
+    for case, other in copies_in(dataset):
+        if isinstance(other, InputError):
+            yield Finding(case.name, "unreadable", str(other), True)
+        else:
             leak = f", which is in the split {other.split!r}" if other.split != case.split else ""
             yield Finding(case.name, "repeated", f"the same image as {other.name}{leak}")
+
+
+def _other_sides(geometries: Mapping[Case, Geometry]) -> Iterator[Finding]:
+    """No rule frames all planes without a seam, and slices on its two sides look mirrored or turned to a model."""
+    slices = [case for case, one in geometries.items() if one.unit == "mm" and one.frame_to_physical.shape == (3, 3)]
+    if not slices:
+        return
+    axes = np.array([geometries[case].frame_to_physical[:, :2] for case in slices])
+    usual = int((axes * axes.mean(0)).sum((1, 2)).argmax())
+    for case, relation in zip(slices, axes[usual].T @ axes, strict=True):
+        if abs(np.linalg.det(relation)) > _LIKE_COSINE and np.trace(relation) / 2 < _LIKE_COSINE:
+            cause = "since their planes lie on two sides of 45 degrees"
+            yield Finding(case.name, "plane", f"is seen mirrored or turned beside {slices[usual].name}, {cause}")
 
 
 def _shared_patients(cases: Sequence[Case]) -> Iterator[Finding]:

@@ -1,6 +1,5 @@
 """Dividing a data set for cross-validation, so that no model sees the patients that it is tested on."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +7,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from sklearn.model_selection import GroupKFold
 
 from ..data.cases import Case
-from ..data.check import fingerprint_of
+from ..data.copies import copies_in
 from ..data.dataset import Dataset
 from ..data.files import natural_key
 from ..errors import InputError
@@ -51,14 +50,11 @@ def make_folds(dataset: Dataset, count: int | None = None, seed: int = 0) -> tup
 
 
 def _with_copies_joined(dataset: Dataset) -> tuple[Dataset, list[str]]:
-    sizes = Counter(dataset.geometry(case).size for case in dataset.cases)
     patients = DisjointSet(case.patient for case in dataset.cases)
-    first: dict[bytes, Case] = {}
     copies = []
-    for case in (case for case in dataset.cases if sizes[dataset.geometry(case).size] > 1):
-        if isinstance(fingerprint := fingerprint_of(case), InputError):
-            raise fingerprint
-        original = first.setdefault(fingerprint, case)
+    for case, original in copies_in(dataset):
+        if isinstance(original, InputError):
+            raise original
         if patients.merge(original.patient, case.patient):
             copies.append(f"{original.name!r} and {case.name!r}")
     if not copies:

@@ -4,6 +4,7 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
+from LandmarkCRFLib.data import copies
 from LandmarkCRFLib.data.check import check_dataset, refuse_if_wrong
 from LandmarkCRFLib.data.dataset import read_dataset
 from LandmarkCRFLib.data.shapes import shape_faults
@@ -123,3 +124,25 @@ def test_a_data_set_that_teaches_nothing_is_refused(tmp_path):
     (tmp_path / "landmarks.csv").write_text("case,landmark,x,y\nc0,tip,1,1")
     with pytest.raises(InputError, match=r"c0: .*3 coordinates, not 2"):
         refuse_if_wrong(read_dataset(tmp_path))
+
+
+def test_checking_again_reads_only_the_images_that_have_changed(tmp_path, monkeypatch):
+    opened, open_image = [], copies.open_image
+    monkeypatch.setattr(copies, "open_image", lambda path: opened.append(path.name) or open_image(path))
+    assert summary(write(tmp_path, specimens(3, False, count=4))) == summary(read_dataset(tmp_path)) == []
+    (tmp_path / "new").write_bytes((tmp_path / "c0.nrrd").read_bytes())
+    (tmp_path / "new").replace(tmp_path / "c3.nrrd")
+    assert summary(read_dataset(tmp_path)) == [("c3", "repeated", False)]
+    assert sorted(opened) == ["c0.nrrd", "c1.nrrd", "c2.nrrd", "c3.nrrd", "c3.nrrd"]
+
+
+@pytest.mark.parametrize(
+    ("angles", "odd"),
+    [((35, 40, 44, 48), ["c3"]), ((-35, -40, -44, -48), []), ((0, 20, -20, 40), []), ((0, 0, 0, 90), [])],
+)
+def test_a_slice_beyond_the_seam_between_two_planes_is_named(tmp_path, angles, odd):
+    for number, angle in enumerate(angles):
+        image = volume((1, 7, 8), direction=Rotation.from_euler("z", angle, degrees=True).as_matrix(), seed=number)
+        sitk.WriteImage(image, tmp_path / f"c{number}.nrrd")
+        markups(tmp_path / f"c{number}.mrk.json", {"tip": image.TransformIndexToPhysicalPoint((0, 3, 3))})
+    assert summary(read_dataset(tmp_path)) == [(case, "plane", False) for case in odd]
