@@ -45,6 +45,12 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/appearance/trees.py
     LandmarkCRFLib/appearance/view.py
     LandmarkCRFLib/appearance/working_image.py
+    LandmarkCRFLib/batches/__init__.py
+    LandmarkCRFLib/batches/journal.py
+    LandmarkCRFLib/batches/predict.py
+    LandmarkCRFLib/batches/review.py
+    LandmarkCRFLib/batches/run.py
+    LandmarkCRFLib/batches/segment.py
     LandmarkCRFLib/cli/__init__.py
     LandmarkCRFLib/cli/__main__.py
     LandmarkCRFLib/cli/check.py
@@ -95,12 +101,14 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/data/archive.py
     LandmarkCRFLib/data/cases.py
     LandmarkCRFLib/data/check.py
+    LandmarkCRFLib/data/copies.py
     LandmarkCRFLib/data/dataset.py
     LandmarkCRFLib/data/dicom.py
     LandmarkCRFLib/data/files.py
     LandmarkCRFLib/data/geometry.py
     LandmarkCRFLib/data/images.py
     LandmarkCRFLib/data/inputs.py
+    LandmarkCRFLib/data/intake.py
     LandmarkCRFLib/data/itk.py
     LandmarkCRFLib/data/landmark_tables.py
     LandmarkCRFLib/data/landmarks.py
@@ -116,15 +124,12 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/data/pins.py
     LandmarkCRFLib/data/scan.py
     LandmarkCRFLib/data/shapes.py
+    LandmarkCRFLib/data/stamps.py
     LandmarkCRFLib/data/tables.py
     LandmarkCRFLib/data/tps.py
     LandmarkCRFLib/errors.py
     LandmarkCRFLib/evaluation/__init__.py
     LandmarkCRFLib/evaluation/batch.py
-    LandmarkCRFLib/evaluation/batch_journal.py
-    LandmarkCRFLib/evaluation/batch_predict.py
-    LandmarkCRFLib/evaluation/batch_run.py
-    LandmarkCRFLib/evaluation/batch_segment.py
     LandmarkCRFLib/evaluation/bootstrap.py
     LandmarkCRFLib/evaluation/crossval.py
     LandmarkCRFLib/evaluation/drawing.py
@@ -136,7 +141,6 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/evaluation/page_pictures.py
     LandmarkCRFLib/evaluation/page_template.py
     LandmarkCRFLib/evaluation/report.py
-    LandmarkCRFLib/evaluation/review.py
     LandmarkCRFLib/evaluation/scoring.py
     LandmarkCRFLib/evaluation/segment_report.py
     LandmarkCRFLib/evaluation/segment_scoring.py

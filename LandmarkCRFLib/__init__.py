@@ -22,9 +22,9 @@ _HOMES = {
     "cross_validate": "evaluation.crossval",
     "crossval_study": "evaluation.crossval",
     "evaluation_study": "evaluation.study",
-    "predict_batch": "evaluation.batch_predict",
-    "segment_batch": "evaluation.batch_segment",
-    "read_review": "evaluation.review",
+    "predict_batch": "batches.predict",
+    "segment_batch": "batches.segment",
+    "read_review": "batches.review",
     "executor_for": "executors",
 }
 __all__ = list(_HOMES)

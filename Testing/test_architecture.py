@@ -20,8 +20,9 @@ MAY_IMPORT = {
     "localization": {"data", "crf", "networks", "appearance"},
     "segmentation": {"data", "crf", "networks", "appearance", "localization"},
     "evaluation": CORE,
-    "cli": CORE,
-    "scene": CORE,
+    "batches": CORE,
+    "cli": CORE | {"batches"},
+    "scene": CORE | {"batches"},
 }
 APPLICATION = {"slicer", "qt", "ctk", "vtk", "vtkmodules"}
 BUNDLED_WITH_SLICER = {"numpy", "scipy", "SimpleITK", "PIL", "pydicom"}

@@ -31,7 +31,7 @@ def evaluate(
 ) -> None:
     """Score a model on annotated images. A segmenter in its place is scored at the annotated landmarks."""
     from ..data.archive import format_of
-    from ..evaluation.segment_scoring import require_partners
+    from ..data.dataset import read_split
     from ..evaluation.study import evaluation_study
     from ..localization.model_file import load_model
     from ..segmentation.segmenter_file import SIGNATURE, load_segmenter
@@ -40,10 +40,10 @@ def evaluate(
         model, segmenter_file = None, model_file
     else:
         model = load_model(model_file)
-    dataset = options.read_split(folder, split, default="test")
+    dataset = read_split(folder, split, default="test")
     segmenter = load_segmenter(segmenter_file) if segmenter_file else None
     if model and segmenter:
-        require_partners(model, segmenter, model_file)
+        segmenter.require_partner(model, model_file)
     options.warn_of_left_out(dataset)
     with progress_display() as progress:
         study = evaluation_study(

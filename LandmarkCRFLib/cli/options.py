@@ -17,6 +17,14 @@ PATH = click.Path(path_type=Path, readable=False)  # the library says what is wr
 
 model_argument = click.argument("model_file", metavar="MODEL", type=PATH)
 dataset_argument = click.argument("folder", metavar="DATASET", type=PATH)
+inputs_argument = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=PATH)
+results_option = click.option("-o", "--output", metavar="DIR", type=PATH, required=True, help="Where the results go.")
+input_split_option = click.option(
+    "--split", metavar="S", help="Of a data set, only the cases of this split. Default: all."
+)
+training_split_option = click.option(
+    "--split", metavar="S", help="A value of the split column, or 'all'. Default: train, if there are splits."
+)
 config_option = click.option("--config", metavar="FILE.toml", type=PATH, help="Values that override the plan.")
 seed_option = click.option(
     "--seed", metavar="N", type=click.IntRange(0, 2**32 - 1), default=0, help="One seed gives one model. Default: 0."
@@ -70,13 +78,6 @@ def read_settings(config: Path | None) -> dict[str, Any]:
         return tomllib.loads(read_text(config))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{config}: not valid TOML: {error}") from error
-
-
-def read_split(folder: Path, split: str | None, default: str) -> "Dataset":
-    """`default` is taken where the data set has splits and the user named none."""
-    from ..data.dataset import has_splits, read_dataset
-
-    return read_dataset(folder, default if split is None and has_splits(folder) else split)
 
 
 def warn_of_left_out(dataset: "Dataset") -> None:

@@ -9,14 +9,14 @@ from . import options
 from .console import complain, counted, one_line, progress_display, warn
 
 if TYPE_CHECKING:
-    from ..evaluation.batch_run import Batch
+    from ..batches.run import Batch
 
 
 @click.command()
 @options.model_argument
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=options.PATH)
-@click.option("-o", "--output", metavar="DIR", type=options.PATH, required=True, help="Where the results go.")
-@click.option("--split", metavar="S", help="Of a data set, only the cases of this split. Default: all.")
+@options.inputs_argument
+@options.results_option
+@options.input_split_option
 @click.option("--heatmaps", is_flag=True, help="Also write one heatmap for each landmark.")
 @click.option("--tps", is_flag=True, help="Also write landmarks.tps, for morphometrics software.")
 @click.option("--pin", metavar="LANDMARK_FILE", type=options.PATH, help="Hold these points and find the others.")
@@ -37,7 +37,7 @@ def predict(
 
     An INPUT is an image, a DICOM folder, a folder of images or a data set. Run it again to resume.
     """
-    from ..evaluation.batch_predict import predict_batch
+    from ..batches.predict import predict_batch
 
     with options.executor_for(cluster) as executor, progress_display() as progress:
         batch = predict_batch(

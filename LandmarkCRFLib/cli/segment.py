@@ -11,9 +11,9 @@ from .predict import conclude
 
 @click.command()
 @click.argument("segmenter_file", metavar="SEGMENTER", type=options.PATH)
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=options.PATH)
-@click.option("-o", "--output", metavar="DIR", type=options.PATH, required=True, help="Where the results go.")
-@click.option("--split", metavar="S", help="Of a data set, only the cases of this split. Default: all.")
+@options.inputs_argument
+@options.results_option
+@options.input_split_option
 @click.option(
     "--model", "model_file", metavar="MODEL", type=options.PATH, help="Finds the landmarks. Default: the inputs' own."
 )
@@ -30,7 +30,7 @@ def segment(
 
     An INPUT is an image, a DICOM folder, a folder of images or a data set. Run it again to resume.
     """
-    from ..evaluation.batch_segment import segment_batch
+    from ..batches.segment import segment_batch
 
     with options.executor_for(cluster) as executor, progress_display() as progress:
         batch = segment_batch(

@@ -23,9 +23,7 @@ LOCALIZERS = ("trees", "unet", "cpm", "joint", "trees+unet")  # spelt out, so th
 @click.command()
 @options.dataset_argument
 @click.option("-o", "--output", metavar="MODEL", type=options.PATH, required=True, help="The model's file.")
-@click.option(
-    "--split", metavar="S", help="A value of the split column, or 'all'. Default: train, if there are splits."
-)
+@options.training_split_option
 @click.option("--first", metavar="N", type=click.IntRange(min=1), help="Only the first N cases.")
 @click.option("--localizer", type=click.Choice(LOCALIZERS), help="What recognizes the landmarks. Default: trees.")
 @options.config_option
@@ -44,18 +42,19 @@ def train(
     cluster: str | None,
 ) -> None:
     """Learn a model from annotated images."""
+    from ..data.dataset import read_split
     from ..localization import training
     from .destinations import checkpoint_destination, require_model_destination
 
     require_model_destination(output)
     settings = options.read_settings(config) | ({"localizer": localizer} if localizer else {})
-    dataset = options.read_split(folder, split, default="train")
+    dataset = read_split(folder, split, default="train")
     dataset = dataset.first(first or len(dataset))
     plan = plan_after_check(dataset, settings, config)
     checkpoint = checkpoint_destination(checkpoint, output) if plan.network else None
     if cluster is not None and plan.search != "full":
         warn('a cluster runs only the parameter grid, which is large only with search = "full"')
-    click.echo(f"{one_line(summary(dataset))}\nPlan, with lengths in {dataset.unit}:\n{indent(plan.describe(), '  ')}")
+    show_plan(dataset, plan.describe())
 
     with options.executor_for(cluster) as executor, progress_display() as progress:
         model = training.train(
@@ -63,6 +62,10 @@ def train(
         )
     model.save(output)
     click.echo(f"{expectation(model)}\n{one_line(f'Wrote {output}')}")
+
+
+def show_plan(dataset: "Dataset", plan: str) -> None:
+    click.echo(f"{one_line(summary(dataset))}\nPlan, with lengths in {dataset.unit}:\n{indent(plan, '  ')}")
 
 
 def expectation(model: "Model") -> str:

@@ -1,15 +1,14 @@
 """`landmarkcrf train-segmenter`."""
 
 from pathlib import Path
-from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..errors import InputError
 from . import options
-from .check import summary
 from .console import counted, one_line, progress_display, warn
+from .train import show_plan
 
 if TYPE_CHECKING:
     from ..segmentation.plan import SegmenterPlan
@@ -18,9 +17,7 @@ if TYPE_CHECKING:
 @click.command("train-segmenter")
 @options.dataset_argument
 @click.option("-o", "--output", metavar="SEGMENTER", type=options.PATH, required=True, help="The segmenter's file.")
-@click.option(
-    "--split", metavar="S", help="A value of the split column, or 'all'. Default: train, if there are splits."
-)
+@options.training_split_option
 @options.config_option
 @options.seed_option
 @options.checkpoint_option
@@ -29,13 +26,14 @@ def train_segmenter(
 ) -> None:
     """Learn to segment the structure around each landmark, from masks."""
     from ..data.check import refuse_if_wrong
+    from ..data.dataset import read_split
     from ..segmentation import training
     from .destinations import checkpoint_destination, require_model_destination
 
     require_model_destination(output, "segmenter")
     checkpoint = checkpoint_destination(checkpoint, output)
     settings = read_segmenter_settings(config)
-    dataset = options.read_split(folder, split, default="train")
+    dataset = read_split(folder, split, default="train")
     findings = refuse_if_wrong(dataset)
 
     def show(plan: "SegmenterPlan") -> None:
@@ -44,8 +42,7 @@ def train_segmenter(
         for case in dataset.cases:
             if not case.labels:
                 warn(f"{case.name}: left out, because it has no masks")
-        lines = indent(plan.describe(), "  ")
-        click.echo(f"{one_line(summary(dataset))}\nPlan, with lengths in {dataset.unit}:\n{lines}")
+        show_plan(dataset, plan.describe())
 
     with progress_display() as progress:
         segmenter = training.train_segmenter(

@@ -1,21 +1,22 @@
-"""What Slicer sends the worker, as the library takes it."""
+"""What Slicer sends the worker, as the library takes it, and positions on their way back."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import SimpleITK as sitk
 
 from ..data.files import reporting_errors
 from ..data.geometry import Geometry, Unit
 from ..data.images import open_image
+from ..data.landmarks import Positions
 from ..data.scan import Scan, read_scan
 
 Trained = TypeVar("Trained")
-Positions = Mapping[str, Sequence[float] | None]
 
 
 def loaded_from(path: str, load: Callable[[Path], Trained]) -> tuple[Trained, str]:
@@ -44,3 +45,9 @@ def in_user_coordinates(positions: Positions, geometry: Geometry) -> Positions:
         name: None if lps is None else tuple(geometry.to_user(geometry.from_physical([lps]))[0])
         for name, lps in positions.items()
     }
+
+
+def in_lps(names: Iterable[str], points: np.ndarray, geometry: Geometry) -> dict[str, list[float] | None]:
+    """Points of the frame, as Slicer's side takes them."""
+    rows = zip(names, geometry.to_physical(points), strict=True)
+    return {name: None if np.isnan(lps[0]) else lps.tolist() for name, lps in rows}

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import SimpleITK as sitk
 
+from ..data.landmarks import Positions
 from ..localization.model import Model
 from ..localization.model_file import load_model
 from ..localization.result import Result
 from ..progress import Progress
-from .worker_inputs import Positions, in_user_coordinates, loaded_from, scan_of
+from .worker_inputs import in_lps, in_user_coordinates, loaded_from, scan_of
 
 KEPT_RESULTS = 4
 _results: dict[tuple[str, str], Result] = {}  # as predicted, by image key and model digest; the oldest first
@@ -70,9 +70,8 @@ def solve(
         result = result.resolve(in_user_coordinates(pins, geometry), conservative=conservative)
     solutions = [result, *result.alternatives()] if alternative else [result]
     result = solutions[alternative % len(solutions)]
-    rows = zip(result.positions, geometry.to_physical(result.points), strict=True)
     return {
-        "positions": {name: None if np.isnan(lps[0]) else lps.tolist() for name, lps in rows},
+        "positions": in_lps(result.positions, result.points, geometry),
         "confidence": result.confidence,
         "alternative": alternative % len(solutions),
         "alternatives": len(solutions) if alternative else None,

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..data.intake import scan_for
+from ..data.landmarks import Positions
 from ..data.masks import Mask, Masks
 from ..data.scan import Scan
 from ..localization.model_file import load_model
 from ..progress import Progress
 from ..segmentation.segmenter_file import load_segmenter
-from .worker_inputs import Positions, in_user_coordinates, loaded_from, scan_of
+from .worker_inputs import in_user_coordinates, loaded_from, scan_of
 
 if TYPE_CHECKING:
     from ..segmentation.segmenter import Segmenter
@@ -30,9 +32,7 @@ def describe(segmenter: str, progress: Progress) -> dict[str, Any]:
 
 
 def pair(model: str, segmenter: str, progress: Progress) -> None:
-    from ..evaluation.segment_scoring import require_partners
-
-    require_partners(loaded_from(model, load_model)[0], loaded_from(segmenter, load_segmenter)[0], model)
+    loaded_from(segmenter, load_segmenter)[0].require_partner(loaded_from(model, load_model)[0], model)
 
 
 def has(key: str, digest: str, progress: Progress) -> bool:
@@ -42,8 +42,7 @@ def has(key: str, digest: str, progress: Progress) -> bool:
 def take(key: str, segmenter: str, image: Mapping[str, Any], progress: Progress) -> str:
     """Keep the image for `segment` and `measure`, or refuse it. Returns the segmenter's digest."""
     loaded, digest = loaded_from(segmenter, load_segmenter)
-    scan = scan_of(loaded.unit, **image)
-    loaded.require_fit(scan)
+    scan = scan_for(loaded, scan_of(loaded.unit, **image))
     _last.clear()
     _last[key, digest] = loaded, scan
     return digest

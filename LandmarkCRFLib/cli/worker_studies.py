@@ -15,16 +15,17 @@ from ..data.markups import read_markups
 from ..data.mask_files import read_masks
 from ..data.scan import read_scan
 from ..progress import Progress
+from .worker_inputs import in_lps
 
 
 def predict(**options: Any) -> dict[str, Any]:
-    from ..evaluation.batch_predict import predict_batch
+    from ..batches.predict import predict_batch
 
     return _batch(predict_batch, **options)
 
 
 def segment(**options: Any) -> dict[str, Any]:
-    from ..evaluation.batch_segment import segment_batch
+    from ..batches.segment import segment_batch
 
     return _batch(segment_batch, **options)
 
@@ -58,8 +59,7 @@ def read_case(images: Sequence[str], result: str | None, progress: Progress) -> 
     elif result:
         listed = read_markups(Path(result))
         names = list(listed.labels.values())
-        rows = zip(names, geometry.to_physical(listed.annotation(names, geometry).points), strict=True)
-        positions = {name: None if np.isnan(lps[0]) else lps.tolist() for name, lps in rows}
+        positions = in_lps(names, listed.annotation(names, geometry).points, geometry)
     return {"images": channels, "picture": geometry.unit == "px", "positions": positions, "masks": masks}
 
 

@@ -5,24 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from ..data.check import refuse_if_wrong
-from ..data.dataset import Dataset, has_splits, read_dataset
+from ..data.dataset import read_split
 from ..errors import InputError
 from ..progress import Progress
 from . import worker_localizing, worker_segmenting
 from .destinations import require_model_destination
 
 
-def _training_cases(folder: str, split: str | None) -> Dataset:
-    return read_dataset(folder, split or ("train" if has_splits(folder) else None))
-
-
 def check(folder: str, split: str | None, masks: bool, progress: Progress) -> list[str]:
     """The data check's warnings. Plainly wrong data is refused."""
-    dataset = _training_cases(folder, split)
+    dataset = read_split(folder, split or None, "train")
     warnings = [str(finding) for finding in refuse_if_wrong(dataset)]
-    if masks and not any(case.labels for case in dataset.cases):
-        raise InputError(f"{folder}: no case has masks, so there is nothing for a segmenter to learn")
-    return warnings + [f"{case.name}: has no masks" for case in dataset.cases if masks and not case.labels]
+    masked = set(dataset.masked_cases() if masks else dataset.cases)
+    return warnings + [f"{case.name}: has no masks" for case in dataset.cases if case not in masked]
 
 
 def model(path: str, **options: Any) -> dict[str, Any]:
@@ -37,7 +32,6 @@ def segmenter(path: str, **options: Any) -> dict[str, Any]:
     from ..segmentation.training import train_segmenter
 
     require_model_destination(Path(path), "segmenter")
-    check(options["folder"], options["split"], True, options["progress"])  # a model's training does so itself
     _train(train_segmenter, Path(path), **options)
     return worker_segmenting.describe(path, options["progress"])
 
@@ -45,7 +39,7 @@ def segmenter(path: str, **options: Any) -> dict[str, Any]:
 def _train(train: Callable[..., Any], path: Path, folder: str, split: str | None, **options: Any) -> None:
     """Goes on from the checkpoint beside `path`. One of a run with other cases or settings is started anew."""
     options["progress"]("Reading the training set", 0.0)
-    dataset, checkpoint = _training_cases(folder, split), path.with_name(f".{path.name}.checkpoint")
+    dataset, checkpoint = read_split(folder, split or None, "train"), path.with_name(f".{path.name}.checkpoint")
     try:
         trained = train(dataset, checkpoint=checkpoint, **options)
     except InputError as error:

@@ -18,8 +18,6 @@ from .masks import Masks
 from .naming import landmark_names, without_default_labels
 from .tps import read_tps
 
-__all__ = ["Annotation", "Case", "Dataset", "has_splits", "read_dataset"]
-
 NO_ANNOTATION = "the image has no annotation"
 NO_IMAGE = "the annotation has no image"
 
@@ -54,6 +52,14 @@ class Dataset:
         """None at all if the case has no file of them."""
         return read_masks(case.labels, geometry, self._label_names) if case.labels else Masks(geometry, {})
 
+    def masked_cases(self) -> list[Case]:
+        """Refuses a data set that has none."""
+        if cases := [case for case in self.cases if case.labels]:
+            return cases
+        raise InputError(
+            f"{self.folder}: has no masks; add a .seg.nrrd of each image's name, or a labels column to cases.csv"
+        )
+
     @cached_property
     def _label_names(self) -> dict[int, str] | None:
         return _label_names(self.folder)
@@ -69,6 +75,11 @@ def read_dataset(folder: PathLike, split: str | None = None) -> Dataset:
     """Read the annotations and image headers of one split. None and "all" take every case."""
     with reporting_errors(folder):
         return _read_dataset(Path(folder), split)
+
+
+def read_split(folder: PathLike, split: str | None, default: str) -> Dataset:
+    """`default` is taken where the data set has splits and the user named none."""
+    return read_dataset(folder, default if split is None and has_splits(folder) else split)
 
 
 def _read_dataset(folder: Path, split: str | None) -> Dataset:

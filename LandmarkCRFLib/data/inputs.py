@@ -9,8 +9,6 @@ from ..errors import InputError
 from .cases import Case, has_splits, in_split, list_cases
 from .files import PathLike, name_key, reporting_errors, stem_of, suffix_of
 
-__all__ = ["find_inputs", "has_splits"]
-
 
 def find_inputs(paths: Iterable[PathLike], split: str | None = None) -> list[Case]:
     """The cases of images, DICOM folders, folders of images and data sets, under names that differ on any disk.

@@ -1,6 +1,6 @@
 """One case's landmarks, as a file gives them and as a model takes them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -13,6 +13,7 @@ from .geometry import Geometry
 from .limits import MAX_COORDINATE, MAX_LANDMARKS
 
 Position = tuple[float, ...]
+Positions = Mapping[str, Sequence[float] | None]
 
 
 @dataclass(frozen=True, eq=False)

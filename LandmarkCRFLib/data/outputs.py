@@ -79,12 +79,8 @@ def masks_name(case: str) -> str:
     return f"{safe_name(case)}.seg.nrrd"
 
 
-def landmarks_table(predictions: Iterable[Prediction]) -> str:
-    """The text of `landmarks.csv`."""
-    return "".join(_table_pieces(list(predictions)))
-
-
-def _table_pieces(predictions: Iterable[Prediction]) -> Iterator[str]:
+def landmarks_table(predictions: Iterable[Prediction]) -> Iterator[str]:
+    """The text of `landmarks.csv`, a case at a time."""
     axes = "xyz"[: max((prediction.geometry.user_dimension for prediction in predictions), default=2)]
     yield table_text([["case", "landmark", *axes, "status", "confidence"]])
     for prediction in predictions:
@@ -98,6 +94,17 @@ def _table_pieces(predictions: Iterable[Prediction]) -> Iterator[str]:
             rounded = None if confidence is None else round(float(confidence), 4)
             rows.append([prediction.case, name, *cells, "absent" if is_absent else "placed", rounded])
         yield table_text(rows)
+
+
+def write_content(content: Content | Iterator[str], path: Path) -> None:
+    """For use within `atomic_write`."""
+    if isinstance(content, sitk.Image):
+        write_image(content, path)
+    elif isinstance(content, Masks):
+        write_masks(content, path)
+    else:
+        with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            file.writelines([content] if isinstance(content, str) else content)
 
 
 def require_writable(folder: Path, wanted: Path) -> None:
@@ -156,13 +163,7 @@ class OutputFolder:
 
     def write(self, name: str, content: Content | Iterator[str]) -> Path:
         with self.writing(name) as temporary:
-            if isinstance(content, sitk.Image):
-                write_image(content, temporary)
-            elif isinstance(content, Masks):
-                write_masks(content, temporary)
-            else:
-                with temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-                    file.writelines([content] if isinstance(content, str) else content)
+            write_content(content, temporary)
         return self.folder / name
 
     def write_markups(self, prediction: Prediction) -> Path:
@@ -171,7 +172,7 @@ class OutputFolder:
     def write_landmarks(self, predictions: Iterable[Prediction]) -> Path:
         """Goes through `predictions` twice, and holds only one of them at a time unless they are an iterator."""
         again = list(predictions) if isinstance(predictions, Iterator) else predictions
-        return self.write("landmarks.csv", _table_pieces(again))
+        return self.write("landmarks.csv", landmarks_table(again))
 
     def write_tps(self, predictions: Iterable[Prediction], cases: Iterable[Case]) -> Path:
         """`landmarks.tps`, for two-dimensional images. Its points are numbered in the order of the names."""

@@ -6,17 +6,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from ..data.cases import Case
+from ..data.intake import Taker, read_for
 from ..data.outputs import Prediction
-from ..data.scan import Scan, read_scan
-from ..errors import InputError
+from ..data.scan import Scan
 
 if TYPE_CHECKING:
-    from ..localization.model import Model
     from ..localization.result import Result
-    from ..segmentation.segmenter import Segmenter
 
 
-def read_ahead(model: "Model | Segmenter", cases: Sequence[Case]) -> Iterator[tuple[Case, Future[Scan]]]:
+def read_ahead(model: Taker, cases: Sequence[Case]) -> Iterator[tuple[Case, Future[Scan]]]:
     """Each case with its scan as the model takes it. A read that failed raises from `result()`; the others go on.
 
     Only one scan is read ahead, so memory does not grow with the number of cases.
@@ -33,15 +31,3 @@ def read_ahead(model: "Model | Segmenter", cases: Sequence[Case]) -> Iterator[tu
 def prediction_of(case: Case, result: "Result") -> Prediction:
     """The part of a result that is worth keeping for every case: no heatmaps."""
     return Prediction(case.name, tuple(result.positions), result.points, result.geometry, result.confidence)
-
-
-def read_for(model: "Model | Segmenter", case: Case) -> Scan:
-    images = case.images
-    if len(images) > 1:  # the columns of this data set may be in another order than those of the training set
-        if set(case.channels) != set(model.channels):
-            raise InputError(
-                f"{images[0]}: has the channels {', '.join(case.channels)}, "
-                f"but the model needs {', '.join(model.channels)}"
-            )
-        images = tuple(images[case.channels.index(channel)] for channel in model.channels)
-    return read_scan(images, unit=model.unit, spacing_mm=case.spacing_mm)

@@ -96,8 +96,7 @@ def require_segmenter_training(dataset: Dataset, settings: Settings | None) -> N
 
     require_torch("Training a segmenter")
     checked(settings)
-    if not any(case.labels for case in dataset.cases):
-        raise InputError(f"{dataset.folder}: has no masks to train a segmenter on")
+    dataset.masked_cases()  # refuses a data set without any
 
 
 class _FoldAnswer(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.dataset import Dataset
 from ..data.files import name_key
+from ..data.intake import require_any_fit
 from ..data.landmarks import Annotation, positions_of
 from ..data.naming import some_of
 from ..data.outputs import Prediction
@@ -20,25 +21,11 @@ from .segment_report import Row, SegmentReport
 
 if TYPE_CHECKING:
     from ..data.cases import Case
-    from ..localization.model import Model
     from ..segmentation.segmenter import Segmenter
 
 
-def require_partners(model: "Model", segmenter: "Segmenter", shown: object) -> None:
-    if model.dimension != segmenter.dimension:
-        raise InputError(f"{shown}: the model is {model.dimension}D, and the segmenter is {segmenter.dimension}D")
-    if not segmenter.knows_any(model.names):
-        raise InputError(f"{shown}: the model finds none of the segmenter's landmarks ({some_of(segmenter.names)})")
-
-
 def require_scorable(segmenter: "Segmenter", dataset: Dataset) -> None:
-    if dataset.dimension != segmenter.dimension or len(dataset.channels) != len(segmenter.channels):
-        raise InputError(
-            f"{dataset.folder}: is {dataset.dimension}D with {len(dataset.channels)} channel(s), "
-            f"and the segmenter is {segmenter.dimension}D with {len(segmenter.channels)}"
-        )
-    if not any(case.labels for case in dataset.cases):
-        raise InputError(f"{dataset.folder}: has no masks to compare with")
+    require_any_fit(segmenter, dataset.masked_cases())
     if not segmenter.knows_any(dataset.names):
         raise InputError(f"{dataset.folder}: has none of the segmenter's landmarks ({some_of(segmenter.names)})")
 

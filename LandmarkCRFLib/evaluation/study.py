@@ -15,7 +15,7 @@ from .inspection import LearnedGraph, graph_of
 from .report import REPORT_FILES, Report
 from .scoring import evaluate
 from .segment_report import OVERLAP_FILES, SegmentReport
-from .segment_scoring import evaluate_segmenter, require_partners, require_scorable
+from .segment_scoring import evaluate_segmenter, require_scorable
 
 if TYPE_CHECKING:
     from ..localization.model import Model
@@ -91,7 +91,7 @@ def evaluation_study(
     if segmenter:
         require_scorable(segmenter, dataset)
     if model and segmenter:
-        require_partners(model, segmenter, "the model")
+        segmenter.require_partner(model, "the model")
     report, overlaps, turn = None, None, bool(model) / (bool(model) + bool(segmenter))
     if model:
         report = evaluate(model, dataset, radius, conservative=conservative, progress=part(progress, 0, turn))

@@ -1,7 +1,7 @@
 """A trained model, and the way from a scan to its landmarks."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,12 +16,13 @@ from ..crf.inference import Decider, Decision
 from ..crf.shapes import Pose, pose_of
 from ..data.files import PathLike
 from ..data.geometry import Unit
-from ..data.scan import Scan, read_scan
+from ..data.intake import scan_for
+from ..data.scan import Scan, Source
 from ..errors import InputError
 from .confidence import Calibration
 from .plan import MOST_GRID_POINTS, Plan
 from .pose_search import candidate_scales, likeliest_poses
-from .result import Result, Sighting
+from .result import Result, Sighting, checked_conservative
 
 _POSES_TRIED = 3
 
@@ -42,6 +43,8 @@ class Attempt(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
+    noun: ClassVar[str] = "model"
+
     names: tuple[str, ...]
     channels: tuple[str, ...]
     unit: Unit
@@ -67,17 +70,20 @@ class Model:
 
         write_model(self, path)
 
-    def predict(self, source: Any, *, spacing_mm: float | None = None, conservative: float = 0.0) -> Result:
+    def predict(self, source: Source | Scan, *, spacing_mm: float | None = None, conservative: float = 0.0) -> Result:
         """Find the landmarks in a path or a SimpleITK.Image, or in a list of them with one for each channel."""
-        scan = source if isinstance(source, Scan) else read_scan(source, unit=self.unit, spacing_mm=spacing_mm)
-        self._check(scan)
+        conservative, scan = checked_conservative(conservative), scan_for(self, source, spacing_mm)
+        self._require_bounded_grid(scan)
         if self.scout is None:
             scale = self._magnification(scan)
-            best = self._attempt(self._prepared(scan, scale), Pose(np.eye(self.dimension), scale))
+            pose, image, decision = self._attempt(
+                self._prepared(scan, scale), Pose(np.eye(self.dimension), scale), conservative
+            )
         else:
-            best = self._search_pose(scan, self.scout)
-        result = Result(Sighting(self, scan.geometry, best.pose, best.image, best.decision.evidence), best.decision)
-        return result.resolve({}, conservative=conservative) if conservative else result
+            pose, image, decision = self._search_pose(scan, self.scout)
+            if conservative:  # poses are compared as learned, since all are alike where little is placed
+                decision = self.decider.decide(decision.evidence, None, conservative)
+        return Result(Sighting(self, scan.geometry, pose, image, decision.evidence), decision, None, conservative)
 
     def _magnification(self, scan: Scan) -> float:
         """How much larger a picture shows things than the training pictures did, if both pixel sizes say so clearly."""
@@ -88,14 +94,14 @@ class Model:
     def _prepared(self, scan: Scan, scale: float, levels: int | None = None) -> WorkingImage:
         return WorkingImage.of(scan, [scale * spacing for spacing in self.plan.spacings[:levels]])
 
-    def _attempt(self, image: WorkingImage, pose: Pose) -> Attempt:
+    def _attempt(self, image: WorkingImage, pose: Pose, conservative: float = 0.0) -> Attempt:
         upright = image.mapped(pose.undo)
         positions, logits = self.appearance.propose(upright)
         # A speck or a strip narrower than the radius shows no anatomy, but a network can take its outline for some.
         if np.sort(np.linalg.norm(upright.edges, axis=0))[-2] < self.plan.radius:
             positions, logits = positions * np.nan, logits * np.nan
         evidence = Evidence(positions, logits, Box(upright.corner, upright.edges))
-        return Attempt(pose, upright, self.decider.decide(evidence))
+        return Attempt(pose, upright, self.decider.decide(evidence, None, conservative))
 
     def _search_pose(self, scan: Scan, scout: TreeDetector) -> Attempt:
         """Try the scout's best poses, then correct the winner by the landmarks that it found."""
@@ -114,17 +120,8 @@ class Model:
         best = min(attempts, key=lambda attempt: attempt.decision.energy)
         return best._replace(image=self._prepared(scan, best.pose.scale).mapped(best.pose.undo))
 
-    def _check(self, scan: Scan) -> None:
+    def _require_bounded_grid(self, scan: Scan) -> None:
         geometry = scan.geometry
-        if geometry.dimension != self.dimension:
-            raise InputError(f"{scan.name}: the image is {geometry.dimension}D, and the model is {self.dimension}D")
-        if len(scan.pixels) != len(self.channels):
-            raise InputError(
-                f"{scan.name}: the model needs {len(self.channels)} channel(s) ({', '.join(self.channels)}), "
-                f"and the image has {len(scan.pixels)}"
-            )
-        if geometry.unit != self.unit:
-            raise InputError(f"{scan.name}: the scan was read in {geometry.unit}, and the model works in {self.unit}")
         extent = np.abs(geometry.affine[:-1, :-1]) @ geometry.size
         finest = self.plan.spacing * (1 / self.plan.search_scaling if self.scout else self._magnification(scan))
         if np.prod(np.ceil(extent / finest)) * len(self.channels) > MOST_GRID_POINTS:

@@ -14,15 +14,21 @@ from ..crf.inference import Decision, challengers
 from ..crf.shapes import Pose
 from ..crf.uai import to_uai
 from ..data.geometry import Geometry
+from ..data.landmarks import Position
 from ..errors import InputError
 from .confidence import agree, clues
 
 if TYPE_CHECKING:
     from .model import Model
 
-Position = tuple[float, ...]
 
 _ALTERNATIVE_TOLLS = np.array([0.25, 0.5, 1, 1, 2, 2, 4, 4, 8, 8])
+
+
+def checked_conservative(value: float) -> float:
+    if not 0 <= value <= 1:
+        raise InputError(f"conservative must lie between 0 and 1, not {value}")
+    return float(value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,9 +97,7 @@ class Result:
 
         `conservative` runs from 0, as learned, to 1, where only pins are placed; None keeps the present value.
         """
-        conservative = self.conservative if conservative is None else float(conservative)
-        if not 0 <= conservative <= 1:
-            raise InputError(f"conservative must lie between 0 and 1, not {conservative}")
+        conservative = self.conservative if conservative is None else checked_conservative(conservative)
         released = {self._index(name) for name in ([unpin] if isinstance(unpin, str) else unpin)}
         kept = {name: pin for name, pin in self.pins.items() if self._index(name) not in released}
         kept |= {name: None if pin is None else self._position(name, pin) for name, pin in pins.items()}

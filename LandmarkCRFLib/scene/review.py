@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import slicer
 
+from ..batches.review import ReviewItem
 from ..data.files import PathLike
 from ..data.masks import Mask
 from ..errors import InputError
-from ..evaluation.review import ReviewItem
 from .jobs import Request, Steps
 from .logic import LandmarkCRFLogic
 from .points import Index, createPoints, indexPosition, isSamePlace, labelsOf, listsOf, setIndexPosition, volumesOf

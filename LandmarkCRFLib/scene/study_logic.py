@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..batches.review import ReviewItem, read_review
 from ..data.files import PathLike
-from ..evaluation.review import ReviewItem, read_review
 from .base_logic import BaseLogic, absolute
 from .jobs import Job, Request, Steps
 from .review import OpenCase, closeCase, openSteps

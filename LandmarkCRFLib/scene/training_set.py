@@ -22,13 +22,12 @@ from ..data.files import (
     write_text,
 )
 from ..data.geometry import Geometry
-from ..data.images import open_image, write_image
+from ..data.images import open_image
 from ..data.itk import checked_grid
 from ..data.landmarks import LandmarkList
 from ..data.markups import MARKUPS_SUFFIXES, markups_text
-from ..data.mask_files import write_masks
 from ..data.masks import Masks
-from ..data.outputs import safe_name
+from ..data.outputs import Content, safe_name, write_content
 from ..data.tables import read_table, table_text
 from ..errors import InputError
 from .points import DEFINED, MISSING, indexPosition, labelsOf, requireOwnPoints
@@ -88,7 +87,7 @@ def addCase(
         geometry, toFile = open_image(first).grid.geometry(name), None
     if not points and (markups := [entry for entry in entries if suffix_of(entry) in MARKUPS_SUFFIXES]):
         raise InputError(f"{markups[0]}: the cases of this data set have points, so this one needs some too")
-    contents: dict[Path, str | Masks | sitk.Image] = {}
+    contents: dict[Path, Content] = {}
     if points:
         path = folder / f"{name}.mrk.json"
         contents[path] = _markupsText(points, volumes[0], geometry, toFile, path)
@@ -124,22 +123,13 @@ def addCase(
 
     with ExitStack() as files:
         for path, content in contents.items():
-            _write(content, files.enter_context(atomic_write(path)))
+            write_content(content, files.enter_context(atomic_write(path)))
     for path in old:  # of another format, or another letter case on a disk that tells them apart
         if path.exists() and not any(map(path.samefile, contents)):
             path.unlink()
     if not listed and (table or len(volumes) > 1):
         _listCase(table or folder / "cases.csv", name, dict(zip(_channels(cases, volumes), images, strict=True)))
     return next(iter(contents))
-
-
-def _write(content: str | Masks | sitk.Image, path: Path) -> None:
-    if isinstance(content, str):
-        path.write_text(content, encoding="utf-8", newline="")
-    elif isinstance(content, Masks):
-        write_masks(content, path)
-    else:
-        write_image(content, path)
 
 
 def _wasLoadedFrom(volume: Node, path: Path) -> bool:

@@ -51,11 +51,7 @@ class Layout:
 
 def read_structures(dataset: Dataset, progress: Progress = silent) -> tuple[tuple[str, ...], list[Structure]]:
     """The landmarks that some case places, and every mask that is named after a placed one."""
-    cases = [case for case in dataset.cases if case.labels]
-    if not cases:
-        raise InputError(
-            f"{dataset.folder}: has no masks; add a .seg.nrrd of each image's name, or a labels column to cases.csv"
-        )
+    cases = dataset.masked_cases()
     geometries = [dataset.geometry(case) for case in cases]
     points = np.array([dataset.annotation(*pair).points for pair in zip(cases, geometries, strict=True)])
     seen = np.isfinite(points[..., 0]).any(0)

@@ -1,9 +1,9 @@
 """A trained segmenter, and the way from a scan and its landmarks to masks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import torch
@@ -11,10 +11,12 @@ from torch import nn
 
 from ..data.files import PathLike, name_key
 from ..data.geometry import Geometry, Unit
+from ..data.intake import scan_for
+from ..data.landmarks import Positions
 from ..data.limits import MAX_COORDINATE
 from ..data.masks import Masks
 from ..data.naming import some_of
-from ..data.scan import Scan, read_scan
+from ..data.scan import Scan, Source
 from ..errors import InputError
 from ..networks.device import Device, Runner
 from .layout import Layout, Placement
@@ -24,11 +26,14 @@ from .plan import SegmenterPlan
 from .projection import Claim, project, settle, vote
 from .vnet import network_input
 
-Positions = Mapping[str, Sequence[float] | None]
+if TYPE_CHECKING:
+    from ..localization.model import Model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Segmenter:
+    noun: ClassVar[str] = "segmenter"
+
     names: tuple[str, ...]  # of the structures
     landmarks: tuple[str, ...]  # those, and any others that tell how a patch is turned
     channels: tuple[str, ...]
@@ -54,7 +59,7 @@ class Segmenter:
 
     def segment(
         self,
-        source: Any,
+        source: Source | Scan,
         positions: Positions,
         *,
         only: Iterable[str] | None = None,
@@ -66,8 +71,7 @@ class Segmenter:
         To segment some again, name them in `only` and pass the earlier masks as `keep`. The others stay as they are,
         and lose no voxel to the new ones. Give all positions even then, since neighbours turn the patch.
         """
-        scan = source if isinstance(source, Scan) else read_scan(source, unit=self.unit, spacing_mm=spacing_mm)
-        self.require_fit(scan)
+        scan = scan_for(self, source, spacing_mm)
         geometry = scan.geometry
         points = self._points(positions, geometry)
         for name, is_outside in zip(self.landmarks, geometry.far_outside(points), strict=True):
@@ -99,6 +103,13 @@ class Segmenter:
 
     def knows_any(self, names: Iterable[str]) -> bool:
         return not set(map(name_key, self.names)).isdisjoint(map(name_key, names))
+
+    def require_partner(self, model: "Model", shown: object) -> None:
+        """Refuse a model whose landmarks this cannot start from. `shown` names it."""
+        if model.dimension != self.dimension:
+            raise InputError(f"{shown}: the model is {model.dimension}D, and the segmenter is {self.dimension}D")
+        if not self.knows_any(model.names):
+            raise InputError(f"{shown}: the model finds none of the segmenter's landmarks ({some_of(self.names)})")
 
     @cached_property
     def _runner(self) -> Runner[nn.ModuleList]:
@@ -133,19 +144,6 @@ class Segmenter:
                     raise InputError(f"{name!r} has the impossible position {tuple(position)}")
                 points[rows[name_key(name)]] = geometry.from_user(position)
         return points
-
-    def require_fit(self, scan: Scan) -> None:
-        """Refuse a scan of another dimension, number of channels or unit."""
-        geometry = scan.geometry
-        if geometry.dimension != self.dimension:
-            raise InputError(f"{scan.name}: the image is {geometry.dimension}D, and the segmenter is {self.dimension}D")
-        if len(scan.pixels) != len(self.channels):
-            raise InputError(
-                f"{scan.name}: the segmenter needs {len(self.channels)} channel(s) ({', '.join(self.channels)}), "
-                f"and the image has {len(scan.pixels)}"
-            )
-        if geometry.unit != self.unit:
-            raise InputError(f"{scan.name}: was read in {geometry.unit}, and the segmenter works in {self.unit}")
 
 
 def _same_grid(one: Geometry, other: Geometry) -> bool:

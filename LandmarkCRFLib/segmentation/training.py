@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from time import perf_counter as clock
 from typing import TYPE_CHECKING, Any
 
+from ..data.check import refuse_if_wrong
 from ..data.dataset import Dataset
 from ..data.files import PathLike
 from ..networks.availability import require_torch
@@ -31,6 +32,7 @@ def train_segmenter(
     """
     require_torch("Training a segmenter")
     started, given = clock(), checked(settings)
+    refuse_if_wrong(dataset)
     names, structures = read_structures(dataset, part(progress, 0, 0.01))
     layout = learn_layout(structures)
     plan = make_plan(structures, layout, given)

@@ -8,6 +8,8 @@ import pytest
 import SimpleITK as sitk
 
 import LandmarkCRFLib as lcrf
+from LandmarkCRFLib.data.phantoms import write_phantom_dataset
+from Testing.data.makers import picture
 
 IMAGE = "new/phantom001.nrrd"
 
@@ -113,3 +115,22 @@ def test_fully_conservative_places_only_pins(run, refused):
     run(f"predict model.lcrf {IMAGE} -o out --conservative 1 --pin pins.csv")
     assert table()["phantom001"] == about(dict.fromkeys(free) | {"L5-S1": free["L5-S1"]})
     assert "not between 0 and 1" in refused("predict model.lcrf new -o out --conservative nan", status=2)
+
+
+def test_cases_of_which_none_fits_get_one_line(run, refused):
+    write_phantom_dataset("volumes", 2, 3, landmarks=2)
+    Path("volumes/damaged.nrrd").write_text("no image")
+    assert refused("predict model.lcrf volumes -o out").endswith("the model is 2D; no other case fits either")
+    for name in "ab":
+        picture(Path("pictures", f"{name}.png"))
+    assert "give its spacing_mm; no other" in refused("predict model.lcrf pictures -o out")
+    assert "3 failed" in run(f"predict model.lcrf volumes {IMAGE} -o out").out
+
+
+def test_a_conservative_prediction_solves_once_and_equals_a_resolve(run, monkeypatch):
+    model, solves = lcrf.load_model("model.lcrf"), []
+    expected, decide = model.predict(IMAGE).resolve({}, conservative=0.9), type(model.decider).decide
+    monkeypatch.setattr(type(model.decider), "decide", lambda *given: solves.append(1) or decide(*given))
+    result = model.predict(IMAGE, conservative=0.9)
+    assert (result.positions, result.confidence) == (expected.positions, expected.confidence)
+    assert (result.conservative, len(solves)) == (0.9, 1)

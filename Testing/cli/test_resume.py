@@ -11,10 +11,11 @@ import pytest
 import SimpleITK as sitk
 
 import LandmarkCRFLib as lcrf
+from LandmarkCRFLib.batches import predict as batch_predict
+from LandmarkCRFLib.batches import run as batch_run
 from LandmarkCRFLib.data.outputs import Prediction
 from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 from LandmarkCRFLib.data.scan import Scan
-from LandmarkCRFLib.evaluation import batch_predict, batch_run
 
 
 @pytest.fixture

@@ -36,7 +36,9 @@ def test_the_table(tmp_path, case):
     expected = "case,landmark,x,y,status,confidence\na,1,3.5,4.0,placed,0.9\na,2,,,absent,\n"
     assert (tmp_path / "out" / "landmarks.csv").read_text() == expected
     in_volume = Prediction("v", ["tip"], np.array([(-1.0, 2, 3)]), read_scan(volume()).geometry)
-    assert landmarks_table([in_volume]) == "case,landmark,x,y,z,status,confidence\nv,tip,-1.0,2.0,3.0,placed,\n"
+    assert (
+        "".join(landmarks_table([in_volume])) == "case,landmark,x,y,z,status,confidence\nv,tip,-1.0,2.0,3.0,placed,\n"
+    )
 
 
 @pytest.mark.parametrize("name", ["a.mrk.json", "landmarks.csv", "landmarks.tps"])

@@ -51,7 +51,7 @@ edits = st.lists(st.tuples(st.integers(0, 250), st.integers(0, 12), pieces | st.
 )
 def test_what_we_write_reads_back(tmp_path, case, landmarks):
     labels, points = [label for label, _ in landmarks], np.array([point for _, point in landmarks])
-    (tmp_path / "a.csv").write_text(landmarks_table([Prediction(case, labels, points, GEOMETRY)]), "utf-8")
+    (tmp_path / "a.csv").write_text("".join(landmarks_table([Prediction(case, labels, points, GEOMETRY)])), "utf-8")
     (tmp_path / "a.mrk.json").write_text(markups_text(labels, points, GEOMETRY), "utf-8")
     (tmp_path / "a.tps").write_text(tps_text([("a.png", points, GEOMETRY)]), "utf-8")
     for listed, expected in (

@@ -8,12 +8,12 @@ from LandmarkCRFLib import InputError
 from LandmarkCRFLib.data.cases import Case
 from LandmarkCRFLib.evaluation import batch
 
-MODEL = SimpleNamespace(unit="px", channels=("fat", "water"))
+MODEL = SimpleNamespace(noun="model", dimension=2, unit="px", channels=("fat", "water"))
 
 
 def test_exactly_one_scan_is_read_ahead(monkeypatch):
     started = [threading.Event() for _ in range(5)]
-    monkeypatch.setattr(batch, "read_scan", lambda images, **_: started[images[0]].set())
+    monkeypatch.setattr(batch, "read_for", lambda _, case: started[case.images[0]].set())
     for case, _ in batch.read_ahead(MODEL, [Case(str(index), (index,)) for index in range(5)]):
         ahead = started[case.images[0] + 1 :]
         assert all(event.wait(10) for event in ahead[:1])

@@ -95,7 +95,7 @@ def test_drawing_a_case_and_training_a_segmenter(user, slice_segmenter, slice_se
     user.expand("segment", "advanced")
     user.enter("folderPath", slice_set)
     user.press("trainSegmenterButton")
-    assert "no case has masks" in user.dialogs.errors.pop()
+    assert "slices: has no masks" in user.dialogs.errors.pop()
 
     user.enter("folderPath", folder := shutil.copytree(slice_segmenter.parent / "masked", tmp_path / "set"))
     volume = nodes.load(slice_set / "phantom005.nrrd")
@@ -130,3 +130,15 @@ def test_the_example_ends_with_its_discs_segmented(user):
     assert set(found) == set(truth) and user["segmentsSelector"].isVisible()
     for name, voxels in truth.items():
         assert 2 * (voxels & found[name]).sum() / (voxels.sum() + found[name].sum()) > 0.85, name
+
+
+def test_segmenting_a_slice_again_logs_no_error(segmented, capfd):
+    before = shown(segmented)
+    capfd.readouterr()
+    segmented.press("segmentButton")
+    assert capfd.readouterr().err == ""
+    nodes.assert_same_segments(shown(segmented), before)
+    held = segmented["segmentsSelector"].currentNode().GetSegmentation()
+    assert held.GetNumberOfLayers() == 1
+    for key in held.GetSegmentIDs():
+        assert held.GetSegment(key).GetRepresentation("Closed surface").GetNumberOfCells()

@@ -55,16 +55,20 @@ def test_annotations_and_corrected_results_are_never_replaced(run):
 
 
 def test_mistakes_end_in_one_line(run):
-    write_phantom_dataset("volumes", 1, 3, masks=True, landmarks=2)
+    write_phantom_dataset("volumes", 2, 3, masks=True, landmarks=2)
     write_phantom_dataset("points", 3, landmarks=2)
     Path("bare").mkdir()
     shutil.copy("new/phantom001.nrrd", "bare")
+    shutil.copytree("new", "pairs")
+    rows = (f"phantom00{n},phantom00{n}.nrrd,phantom00{n}.nrrd\n" for n in range(1, 5))
+    Path("pairs/cases.csv").write_text("case,image_fat,image_water\n" + "".join(rows))
     Path("typo.toml").write_text("member = 3\n")
     mistakes = {
         "segment discs.lcrf volumes -o out": "the image is 3D, and the segmenter is 2D",
+        "segment discs.lcrf pairs -o out": "the segmenter needs 1 channel(s) (image), and the image has 2; no other",
         "segment discs.lcrf bare -o out": "name a model with --model",
         "segment discs.lcrf new -o out --model discs.lcrf": "not a 'landmarkcrf-model'",
-        "evaluate discs.lcrf volumes": "is 3D with 1 channel",
+        "evaluate discs.lcrf volumes": "the image is 3D, and the segmenter is 2D",
         "evaluate discs.lcrf points": "has no masks",
         "train-segmenter points -o a.lcrf": "has no masks",
         "train-segmenter cases -o a.lcrf --config typo.toml": "typo.toml: there is no setting named 'member'",
@@ -133,3 +137,9 @@ def test_a_report_never_lies_beside_the_tables_of_another_study(run):
     refused = run("crossval cases --folds 2 -o scores")
     assert refused.status == 1 and "overlaps.csv: is of another kind of study" in refused.err
     assert Path("scores/report.html").read_bytes() == page
+
+
+def test_the_library_refuses_wrong_data_as_the_command_does(run):
+    shutil.copy("cases/phantom001.mrk.json", "cases/phantom002.mrk.json")
+    with pytest.raises(lcrf.InputError, match=r"phantom002: .*outside the image|phantom002: .*swapped"):
+        lcrf.train_segmenter(lcrf.read_dataset("cases"), settings={"steps": 1})

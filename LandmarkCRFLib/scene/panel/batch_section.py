@@ -6,8 +6,8 @@ from pathlib import Path
 import ctk
 from slicer.i18n import tr as _
 
+from ...batches.review import REVIEW_FILE, ReviewItem
 from ...errors import InputError
-from ...evaluation.review import REVIEW_FILE, ReviewItem
 from ..jobs import Job
 from ..review import OpenCase, closeCase, reviewedVolumes
 from ..study_logic import BatchInfo

@@ -7,18 +7,20 @@ from pathlib import Path
 
 from ..data.cases import Case, CaseFinder
 from ..data.files import PathLike, suffix_of
+from ..data.intake import read_for, require_any_fit
 from ..data.landmark_tables import read_landmark_table
 from ..data.outputs import FOLDS_FILE, Content, OutputFolder, Prediction, markups_name, safe_name
 from ..data.pins import read_pins
 from ..errors import InputError
+from ..evaluation.batch import prediction_of
 from ..executors import LOCAL, Executor
 from ..localization.model import Model
 from ..localization.model_file import load_model
+from ..localization.result import checked_conservative
 from ..progress import Progress, silent
-from .batch import prediction_of, read_for
-from .batch_journal import Journal, Record
-from .batch_run import Answer, Batch, BatchRun, Job, Notice, Portable, Task
+from .journal import Journal, Record
 from .review import REVIEW_FILE, review_table
+from .run import Answer, Batch, BatchRun, Job, Notice, Portable, Task
 
 
 def predict_batch(
@@ -38,16 +40,17 @@ def predict_batch(
 ) -> Batch:
     """Do what `landmarkcrf predict` does. A bad input is reported to `on_failure` and in the answer, not raised.
 
-    Called again, it does only the cases that are new, or whose image, model, pins or options have changed.
+    Several cases of which none fits the model are refused at the start. Called again, it does only the cases that are
+    new, or whose image, model, pins or options have changed.
     """
-    if not 0 <= conservative <= 1:
-        raise InputError(f"conservative must lie between 0 and 1, not {conservative}")
-    job = _Predicting(Portable(model_file, load_model), float(conservative), heatmaps)
+    job = _Predicting(Portable(model_file, load_model), checked_conservative(conservative), heatmaps)
     if tps and job.model.loaded.dimension != 2:
         raise InputError(f"{model_file}: is for volumes, and TPS holds points on two-dimensional images")
     run = BatchRun(executor, progress, on_failure, on_warning)
     if not (cases := run.find_cases(inputs, split)):
         return run.batch
+    if len(cases) > 1:
+        require_any_fit(job.model.loaded, cases)
     pins = _pins_by_case(Path(pin), cases) if pin else {}
     folder = OutputFolder(output, cases, [REVIEW_FILE, *(name for case in cases for name in job.files(case)[1:])])
     if (folder.folder / FOLDS_FILE).exists():

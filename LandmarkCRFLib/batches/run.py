@@ -14,10 +14,11 @@ from ..data.files import PathLike
 from ..data.inputs import find_inputs
 from ..data.landmarks import LandmarkList
 from ..data.outputs import Content, OutputFolder
+from ..data.stamps import stamp_of
 from ..errors import InputError
 from ..executors import Executor, release_digest
 from ..progress import Progress, silent
-from .batch_journal import Entry, Journal, Record, stamp_of
+from .journal import Entry, Journal, Record
 from .review import ReviewItem, least_confident_first
 
 Trained = TypeVar("Trained")

@@ -9,25 +9,25 @@ from typing import TYPE_CHECKING
 from ..data.cases import Case, list_cases
 from ..data.dataset import read_landmarks
 from ..data.files import PathLike, name_key
-from ..data.landmarks import LandmarkList, positions_of
+from ..data.intake import read_for, require_any_fit
+from ..data.landmarks import LandmarkList, Positions, positions_of
 from ..data.naming import some_of
 from ..data.outputs import OutputFolder, masks_name
 from ..data.scan import Scan
 from ..errors import InputError
+from ..evaluation.batch import prediction_of
 from ..executors import LOCAL, Executor
 from ..localization.model import Model
 from ..localization.model_file import load_model
 from ..progress import Progress, silent
 from ..segmentation.measures import Measures, segments_table
 from ..segmentation.segmenter_file import load_segmenter
-from .batch import prediction_of, read_for
-from .batch_journal import Journal, Record
-from .batch_run import Answer, Batch, BatchRun, Job, Notice, Portable, Task, paths_of
+from .journal import Journal, Record
 from .review import REVIEW_FILE, review_table
-from .segment_scoring import require_partners
+from .run import Answer, Batch, BatchRun, Job, Notice, Portable, Task, paths_of
 
 if TYPE_CHECKING:
-    from ..segmentation.segmenter import Positions, Segmenter
+    from ..segmentation.segmenter import Segmenter
 
 SEGMENTS_FILE = "segments.csv"
 
@@ -56,7 +56,11 @@ def segment_batch(
     folder = OutputFolder(output, cases, [SEGMENTS_FILE, *([REVIEW_FILE] if model_file else [])])
     segmenter = Portable(segmenter_file, load_segmenter)
     if model := Portable(model_file, load_model) if model_file else None:
-        require_partners(model.loaded, segmenter.loaded, model_file)
+        segmenter.loaded.require_partner(model.loaded, model_file)
+    if len(cases) > 1:
+        require_any_fit(segmenter.loaded, cases)
+        if model:
+            require_any_fit(model.loaded, cases)
     lists = {} if model else _own_landmarks(paths)
     tasks = [Task(case, landmarks=_list_of(case, lists.get(case.images[0].resolve(), {}))) for case in cases]
 
@@ -90,7 +94,6 @@ class _Segmenting(Job):
     def answer(self, task: Task) -> Answer:
         segmenter, case = self.segmenter.loaded, task.case
         scan = read_for(segmenter, case)
-        segmenter.require_fit(scan)
         positions: Positions
         if model := self.model and self.model.loaded:
             is_same_scan = (model.channels, model.unit) == (segmenter.channels, segmenter.unit)
@@ -106,7 +109,7 @@ class _Segmenting(Job):
         }
         return Answer({masks_name(case.name): masks}, Record(prediction, proven, placed, measures))
 
-    def _annotated(self, task: Task, scan: Scan) -> "Positions":
+    def _annotated(self, task: Task, scan: Scan) -> Positions:
         segmenter, listed = self.segmenter.loaded, task.landmarks
         if listed is None:
             raise InputError(f"{task.case.images[0]}: {_NO_LANDMARKS}")

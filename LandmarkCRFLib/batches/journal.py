@@ -1,23 +1,17 @@
 """Which cases of a batch are done, from what, and with which answer. It lets a batch resume, and feeds its tables."""
 
-import hashlib
 import json
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
 
-from ..data.files import atomic_write, suffix_of, visible_entries
+from ..data.files import atomic_write
 from ..data.outputs import Prediction
-from ..errors import InputError
-
-_DATA_FILE = re.compile(rb"^(?:ElementDataFile *=|data ?file:) *(.*?)\s*$", re.MULTILINE | re.IGNORECASE)
-_LONGEST_HEADER = 1 << 20
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -102,26 +96,3 @@ def _encoded(entry: Entry) -> bytes:
 
 def _decoded(line: bytes) -> Entry:
     return msgspec.convert(json.loads(line), Entry, dec_hook=lambda _, value: np.array(value, float))
-
-
-def stamp_of(paths: Iterable[Path], *values: Any) -> str | None:
-    """Changes with any of the values or files. None, which matches nothing, if that cannot be told.
-
-    Like git, it trusts the file system's sizes and times, so that resuming need not read every image again.
-    """
-    try:
-        states = [file.stat() for path in paths for file in _files_of(path)]
-    except (OSError, InputError, ValueError):
-        return None
-    marks = [(state.st_size, state.st_mtime_ns, state.st_ctime_ns, state.st_ino) for state in states]
-    return hashlib.sha256(ascii((marks, values)).encode()).hexdigest()
-
-
-def _files_of(path: Path) -> list[Path]:
-    if path.is_dir():
-        return visible_entries(path)
-    if suffix_of(path) not in (".mhd", ".nhdr"):
-        return [path]
-    with path.open("rb") as file:
-        names = _DATA_FILE.findall(file.read(_LONGEST_HEADER))
-    return [path, *(path.parent / os.fsdecode(name) for name in names)]  # a list or a pattern of names is no file
