@@ -162,6 +162,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/localization/pose_search.py
     LandmarkCRFLib/localization/rehearsal.py
     LandmarkCRFLib/localization/result.py
+    LandmarkCRFLib/localization/rolls.py
     LandmarkCRFLib/localization/settings.py
     LandmarkCRFLib/localization/stages.py
     LandmarkCRFLib/localization/survey.py

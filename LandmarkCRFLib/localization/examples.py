@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..parallel import parallel_map
 from ..progress import Progress
 from .plan import Plan
+from .rolls import with_common_roll
 from .survey import Survey
 from .symmetry import with_mirror_images
 
@@ -52,6 +53,8 @@ def read_examples(dataset: Dataset, survey: Survey, plan: Plan, seed: int, progr
             images, survey.points, poses, survey.known, patients, strict=True
         )
     ]
+    if plan.search_rotation == 180:  # any roll is then within the search
+        examples = with_common_roll(examples, survey.mean, plan.spacing)
     return with_mirror_images(examples, plan.spacing) if plan.mirroring else examples
 
 

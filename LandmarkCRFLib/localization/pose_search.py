@@ -4,7 +4,7 @@ A coarse, tolerant detector of a few landmarks, the scout, rates many poses chea
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +24,7 @@ SCOUTED_LANDMARKS = 6
 _SCALE_STEP = 1.25
 _FLAT_STEP = 20.0  # degrees between the turns tried in 2D
 _SOLID_TURNS = 400  # leaves any rotation in 3D about 20 degrees from the nearest, and at most 30
+_CENTRING_STEPS = (20.0, 15.0)  # degrees; beyond the scout's tolerance, where its rating falls off
 
 
 def searches_poses(plan: Plan) -> bool:
@@ -89,4 +90,25 @@ def likeliest_poses(scout: TreeDetector, images: dict[float, WorkingImage], plan
         logits = scout.propose(coarse[pose.scale].mapped(pose.undo)).logits
         return float(np.nan_to_num(logits, nan=-6).clip(-6).sum())
 
-    return [poses[k] for k in np.argsort(-np.array(parallel_map(rating, poses)), kind="stable")[:count]]
+    def best(some: list[Pose], most: int) -> list[Pose]:
+        return [some[k] for k in np.argsort(-np.array(parallel_map(rating, some)), kind="stable")[:most]]
+
+    if len(plan.reach) == 2 or plan.search_rotation == 0:
+        return best(poses, count)
+    # The nearest candidate can be further off than the full detector tolerates.
+    return best(parallel_map(lambda pose: centred(pose, rating), best(poses, 2 * count)), count)
+
+
+def centred(pose: Pose, rating: Callable[[Pose], float]) -> Pose:
+    """Turns a pose in 3D towards the top of a parabola through its ratings, around one axis after the other."""
+    from scipy.spatial.transform import Rotation
+
+    def turned(degrees: np.ndarray) -> Pose:
+        return Pose(pose.turn @ Rotation.from_rotvec(degrees, degrees=True).as_matrix(), pose.scale)
+
+    for step in np.concatenate([degrees * np.eye(3) for degrees in _CENTRING_STEPS]):
+        before, here, after = rating(turned(-step)), rating(pose), rating(turned(step))
+        # With this floor on the curvature, a slope leads one whole step uphill.
+        curvature = max(2 * here - before - after, abs(after - before) / 2, 1e-9)
+        pose = turned(step * (after - before) / (2 * curvature))
+    return pose
