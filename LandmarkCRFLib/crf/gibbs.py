@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 
-from LandmarkCRFLib.crf.graph import FactorGraph
+from .graph import FactorGraph
 
 
 def gibbs_samples(graph: FactorGraph, start: ArrayLike, sweeps: int, temperature: float, seed: int) -> np.ndarray:

@@ -194,11 +194,12 @@ POTENTIALS: dict[str, Potential] = {
     **{f"angle:{name}": Angle(plane) for name, plane in PLANES.items()},
     **{f"relative-angle:{name}": RelativeAngle(plane) for name, plane in PLANES.items()},
 }
+_BUILT_IN = {*POTENTIALS, "in-view"}
 
 
 def register_potential(name: str, potential: Potential) -> None:
     """Make a potential available to the `potentials` setting, and to the models that were trained with it."""
-    if name in POTENTIALS and type(POTENTIALS[name]).__module__ == __name__:
+    if name in _BUILT_IN:
         raise InputError(f"{name!r} is the name of a built-in potential")
     if potential.arity not in (2, 3):
         raise InputError(f"the potential {name!r} has the arity {potential.arity}, and only 2 and 3 are supported")

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from LandmarkCRFLib.crf.graph import FactorGraph
-from LandmarkCRFLib.crf.search.ascent import Dual, ascend
-from LandmarkCRFLib.crf.search.beam import beam_search
-from LandmarkCRFLib.crf.search.layout import lay_out
-from LandmarkCRFLib.crf.search.triples import balance_triples
+from .graph import FactorGraph
+from .search.ascent import Dual, ascend
+from .search.beam import beam_search
+from .search.layout import lay_out
+from .search.triples import balance_triples
 
 DEFAULT_NODE_LIMIT = 200_000
 QUICK_NODE_LIMIT = 10_000  # for learning: usually enough to find the optimum, if not always to prove it

@@ -20,7 +20,7 @@ def starting_edges(topology: Topology, distances: np.ndarray, neighbours: int, o
     else:
         edges = _spanning_tree(distances)
         if topology == "nearest":  # the tree keeps clusters of landmarks joined
-            nearest = _nearest_first(distances)[:, :neighbours]
+            nearest = _nearest_first(distances)[:, _spread_ranks(neighbours, count)]
             edges = np.concatenate([edges, np.column_stack([np.indices(nearest.shape)[0].ravel(), nearest.ravel()])])
     edges = np.unique(np.sort(edges.reshape(-1, 2).astype(int), axis=1), axis=0)
     return edges[np.isfinite(distances[*edges.T])]
@@ -42,6 +42,12 @@ def neighbour_ranks(edges: np.ndarray, distances: np.ndarray) -> np.ndarray:
     ranks = np.zeros(distances.shape, int)
     np.put_along_axis(ranks, _nearest_first(distances), np.arange(len(distances) - 1), axis=1)
     return np.minimum(ranks, ranks.T)[*edges.T]
+
+
+def _spread_ranks(neighbours: int, count: int) -> np.ndarray:
+    """The nearest ranks, then ever sparser ones up to a third of all. With near edges alone, dense points can slide."""
+    nearest = np.arange(min(neighbours, count - 1))
+    return np.maximum(nearest, np.rint(np.geomspace(1, max(1, count / 3), len(nearest))).astype(int) - 1)
 
 
 def _nearest_first(distances: np.ndarray) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from LandmarkCRFLib.crf.graph import FactorGraph
-from LandmarkCRFLib.crf.solver import QUICK_NODE_LIMIT, solve
+from .graph import FactorGraph
+from .solver import QUICK_NODE_LIMIT, solve
 
 _LARGEST_EXPONENT = 700.0  # exp(-700) is still a normal double
 

@@ -78,8 +78,9 @@ def test_ternary_potentials_ignore_rotation_and_scale(name):
 def test_names_are_guarded():
     with pytest.raises(InputError, match="no potential named 'nonsense'"):
         potential_named("nonsense")
-    with pytest.raises(InputError, match="built-in"):
-        register_potential("vector", POTENTIALS["distance"])
+    for name in ("vector", "histogram", "angle:axial", "in-view"):
+        with pytest.raises(InputError, match="built-in"):
+            register_potential(name, POTENTIALS["distance"])
 
 
 def test_poses_are_recovered_despite_gaps():
@@ -106,3 +107,11 @@ def test_topologies():
     tree = starting_edges("tree", distances, 0, none)
     assert tree.tolist() == [[0, 2], [1, 3], [2, 3]]
     assert corner_triples(tree, distances).tolist() == [[0, 2, 3], [1, 3, 2]]
+
+
+def test_dense_landmarks_get_near_edges_and_far_ones_for_the_same_number():
+    line = np.column_stack([np.arange(210.0), np.zeros(210)])
+    edges = starting_edges("nearest", typical_distances(line[None]), 12, np.empty(0))
+    lengths = set(np.diff(edges[edges[:, 0] == 100]).ravel())
+    assert lengths >= {1, 2, 35}
+    assert len(edges) <= 12 * 210

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from LandmarkCRFLib.crf.search.lanes import LANES, add, load, lowest, minimum, multiply, spread, store, subtract
-from LandmarkCRFLib.crf.search.layout import Layout
+from .lanes import LANES, add, load, lowest, minimum, multiply, spread, store, subtract
+from .layout import Layout
 
 
 class Dual(NamedTuple):

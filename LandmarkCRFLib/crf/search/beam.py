@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from LandmarkCRFLib.crf.search.ascent import Dual
-from LandmarkCRFLib.crf.search.lanes import LANES, add, load, lowest, minimum, spread, store
-from LandmarkCRFLib.crf.search.layout import Layout
-from LandmarkCRFLib.crf.search.pool import KEY, LABEL, PARENT, index_children, keep_best, offer
+from .ascent import Dual
+from .lanes import LANES, add, load, lowest, minimum, spread, store
+from .layout import Layout
+from .pool import KEY, LABEL, PARENT, index_children, keep_best, offer
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from LandmarkCRFLib.crf.graph import FactorGraph
-from LandmarkCRFLib.crf.search.lanes import LANES
-from LandmarkCRFLib.crf.search.ordering import search_order
+from ..graph import FactorGraph
+from .lanes import LANES
+from .ordering import search_order
 
 
 class Layout(NamedTuple):

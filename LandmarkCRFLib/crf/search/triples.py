@@ -3,9 +3,9 @@
 import numpy as np
 from numba import njit
 
-from LandmarkCRFLib.crf.search.ascent import Dual
-from LandmarkCRFLib.crf.search.lanes import LANES, add, load, lowest, minimum, multiply, spread, store, subtract
-from LandmarkCRFLib.crf.search.layout import Layout
+from .ascent import Dual
+from .lanes import LANES, add, load, lowest, minimum, multiply, spread, store, subtract
+from .layout import Layout
 
 
 @njit(cache=True, nogil=True)
