@@ -23,6 +23,24 @@ def checked_settings(settings: Mapping[str, Any], types: Mapping[str, Any]) -> d
     return checked
 
 
+class Chooser:
+    """Collects a plan's values. A rule gets back the value that holds, so a setting moves what follows from it."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self._given = given
+        self.values: dict[str, Any] = {}
+
+    def __call__(self, name: str, by_rule: Any) -> Any:
+        self.values[name] = self._given.get(name, _readable(by_rule))
+        return self.values[name]
+
+
+def _readable(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_readable, value))
+    return float(f"{value:.3g}") if isinstance(value, float) else value
+
+
 def as_toml(values: Mapping[str, Any]) -> str:
     """Any line can be copied into a settings file."""
     return "\n".join(f"{name} = {msgspec.json.encode(value).decode()}" for name, value in values.items())

@@ -29,6 +29,10 @@ class Scan:
         """Every pixel has the same value. A small sample settles it for nearly all images."""
         return all(some.min() == some.max() for channel in self.pixels for some in (sample(channel, 100), channel))
 
+    def refuse_if_blank(self) -> None:
+        if self.is_blank:
+            raise InputError(f"{self.name}: every pixel has the same value, so there is nothing to learn")
+
 
 def read_scan(source: Source, *, unit: Unit | None = None, spacing_mm: float | None = None) -> Scan:
     """Read a path or a SimpleITK image, or one of them for each channel, for a model of that unit.

@@ -34,8 +34,7 @@ def read_examples(dataset: Dataset, survey: Survey, plan: Plan, seed: int, progr
             raise InputError(
                 f"{scan.name}: it has {len(scan.pixels)} channel(s), and the data set {len(dataset.channels)}"
             )
-        if scan.is_blank:
-            raise InputError(f"{scan.name}: every pixel has the same value, so there is nothing to learn")
+        scan.refuse_if_blank()
         image = WorkingImage.of(scan, [pose.scale * spacing for spacing in plan.spacings]).mapped(pose.undo)
         return image if fine[index] else image.coarse_only()
 

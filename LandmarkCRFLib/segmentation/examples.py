@@ -67,8 +67,7 @@ def cut_examples(
     for done, row in enumerate(np.random.default_rng(seed).permutation(len(cases)), 1):
         case, own = cases[row]
         scan = case.read_scan(dataset.unit)
-        if scan.is_blank:
-            raise InputError(f"{scan.name}: every pixel has the same value, so there is nothing to learn")
+        scan.refuse_if_blank()
         found = (cut(scan, layout.place(one.points, one.landmark), plan, room, one.mask) for one in own)
         cuts += [one for one in found if one is not None and one.values[-1].any()]
         progress("Cutting patches", done / len(cases))

@@ -10,7 +10,7 @@ from msgspec import Meta
 from scipy.ndimage import label
 
 from ..errors import InputError
-from ..settings import as_toml, checked_settings
+from ..settings import Chooser, as_toml, checked_settings
 from .layout import Layout, Structure, in_patch
 
 MOST_PATCH_VOXELS = 4_000_000
@@ -65,13 +65,7 @@ def checked(settings: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def make_plan(structures: Sequence[Structure], layout: Layout, given: Mapping[str, Any]) -> SegmenterPlan:
-    """Each rule sees the values chosen so far, so a setting also moves the values that follow from it."""
-    values: dict[str, Any] = {}
-
-    def choose(name: str, value: Any) -> Any:
-        values[name] = given.get(name, _rounded(value) if isinstance(value, float) else value)
-        return values[name]
-
+    choose = Chooser(given)
     dimension = layout.shape.shape[1]
     flat = dimension == 2
     effort = choose("effort", 1.0)
@@ -83,7 +77,7 @@ def make_plan(structures: Sequence[Structure], layout: Layout, given: Mapping[st
     shift = choose("shift", 0.08 * float(np.median(reaches.max(1))))
     voxel = np.median(voxels, axis=0)
     size = 2 * (np.percentile(reaches, 98, axis=0) + np.maximum(2 * shift, voxel))
-    spacing = choose("spacing", tuple(map(_rounded, _coarsened(voxel, size, _USUAL_PATCH_VOXELS[dimension]))))
+    spacing = choose("spacing", tuple(_coarsened(voxel, size, _USUAL_PATCH_VOXELS[dimension])))
     if len(spacing) != dimension:
         raise InputError(f"the setting 'spacing' needs {dimension} numbers, not {len(spacing)}")
     choose("patch", tuple(max(4, 2 * int(np.ceil(voxels / 2))) for voxels in size / spacing))
@@ -98,11 +92,7 @@ def make_plan(structures: Sequence[Structure], layout: Layout, given: Mapping[st
     choose("depth", 1)
     choose("batch", 8 if flat else 4)
     choose("learning_rate", 0.01)
-    return SegmenterPlan(**values)
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.3g}")
+    return SegmenterPlan(**choose.values)
 
 
 def _measure(structure: Structure, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
