@@ -28,6 +28,9 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/appearance/augmentation.py
     LandmarkCRFLib/appearance/boosting.py
     LandmarkCRFLib/appearance/canvas.py
+    LandmarkCRFLib/appearance/judge.py
+    LandmarkCRFLib/appearance/judge_training.py
+    LandmarkCRFLib/appearance/judged_trees.py
     LandmarkCRFLib/appearance/neural/__init__.py
     LandmarkCRFLib/appearance/neural/architectures.py
     LandmarkCRFLib/appearance/neural/batches.py
@@ -37,6 +40,8 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/appearance/neural/heatmaps.py
     LandmarkCRFLib/appearance/neural/training.py
     LandmarkCRFLib/appearance/peaks.py
+    LandmarkCRFLib/appearance/perceptron.py
+    LandmarkCRFLib/appearance/planes.py
     LandmarkCRFLib/appearance/precision.py
     LandmarkCRFLib/appearance/protocol.py
     LandmarkCRFLib/appearance/training_views.py
@@ -169,6 +174,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/localization/symmetry.py
     LandmarkCRFLib/localization/training.py
     LandmarkCRFLib/networks/__init__.py
+    LandmarkCRFLib/networks/allocator.py
     LandmarkCRFLib/networks/availability.py
     LandmarkCRFLib/networks/blocks.py
     LandmarkCRFLib/networks/checkpoint.py

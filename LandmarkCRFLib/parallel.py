@@ -1,5 +1,6 @@
 """Runs work on all cores. Kernels release the GIL, so plain threads are enough."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +27,10 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, initializer=lambda: setattr(_worker, "active", True))
 
 
+if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but not its threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
 def parallel_map(
     work: Callable[[Item], Answer], items: Iterable[Item], progress: Progress = silent, stage: str = ""
 ) -> list[Answer]:
@@ -44,7 +49,7 @@ def parallel_map(
     return answers
 
 
-def shares(count: int) -> list[range]:
-    """`range(count)` in one consecutive piece for each thread."""
+def shares(count: int) -> list[slice]:
+    """`count` items in one consecutive piece for each thread."""
     pieces = min(thread_count(), count)
-    return [range(count * k // pieces, count * (k + 1) // pieces) for k in range(pieces)]
+    return [slice(count * k // pieces, count * (k + 1) // pieces) for k in range(pieces)]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from .canvas import INSIDE, Canvas
+from .canvas import Canvas
+from .planes import INSIDE
 from .trees import Trees, add_responses, concatenate
 
 

@@ -6,7 +6,7 @@ from functools import cache
 import numba
 import numpy as np
 
-from .trees import Trees, add_responses, mean_response
+from .trees import Trees, add_responses, mean_response, pick, some_folds
 
 # After so many trees, only this share of the places goes on.
 _CASCADE = ((4, 0.2), (10, 0.05), (20, 0.012), (40, 0.0))
@@ -87,26 +87,35 @@ def _suppress(
 def find_peaks(
     buffer: np.ndarray,
     strides: np.ndarray,
-    folds: Trees,
+    trees: Trees,
+    folds: tuple[int, int],
     start: int,
     lattice: np.ndarray,
-    around: np.ndarray,
     gap: float,
     most: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `most` peaks of the folds' mean response, and each fold's own at the flat offsets `around` them."""
-    first = Trees(folds.probes[0], folds.thresholds[0], folds.leaves[0])
-    places = promising_places(buffer, strides, first, lattice, 6 * most)
-    peaks = _suppress(places, mean_response(buffer, strides, folds, places), start, strides, gap, most)
-    near = np.empty((len(peaks), len(around)), np.int64)
-    for peak in range(len(peaks)):
-        for k in range(len(around)):
-            near[peak, k] = peaks[peak] + around[k]
-    values = np.zeros((len(folds.leaves), near.size, 1), np.float32)
-    for fold in range(len(values)):
-        trees = Trees(folds.probes[fold], folds.thresholds[fold], folds.leaves[fold])
-        add_responses(buffer, strides, trees, 0, len(trees.leaves), near.ravel(), values[fold])
-    return peaks, values.reshape((len(values), len(peaks), len(around)))
+) -> np.ndarray:
+    """For each landmark of `trees`, up to `most` peaks of the folds' mean response, best first; then -1."""
+    peaks = np.full((len(trees.leaves), most), -1)
+    for landmark in range(len(peaks)):
+        own = some_folds(pick(trees, landmark), folds)
+        places = promising_places(buffer, strides, pick(own, 0), lattice, 6 * most)
+        scores = mean_response(buffer, strides, own, places)
+        for rank, peak in enumerate(_suppress(places, scores, start, strides, gap, most)):
+            peaks[landmark, rank] = peak
+    return peaks
+
+
+@numba.njit(cache=True, nogil=True)
+def responses_by_fold(
+    buffer: np.ndarray, strides: np.ndarray, trees: Trees, folds: tuple[int, int], places: np.ndarray
+) -> np.ndarray:
+    """Each landmark's responses at its own row of `places`, as (landmark, fold, place, 1)."""
+    values = np.zeros((len(places), folds[1] - folds[0], places.shape[1], 1), np.float32)
+    for landmark in range(len(places)):
+        for fold in range(values.shape[1]):
+            own = pick(pick(trees, landmark), folds[0] + fold)
+            add_responses(buffer, strides, own, 0, len(own.leaves), places[landmark], values[landmark, fold])
+    return values
 
 
 @cache

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+import numba
 import numpy as np
 
 from ..data.archive import Archive
@@ -12,10 +13,11 @@ from ..parallel import parallel_map, shares
 from ..progress import Progress
 from .augmentation import Augmentation
 from .boosting import Booster, Growth
-from .canvas import Canvas, plane_count
-from .protocol import Example
-from .trees import Trees, mean_response, read_trees, stack
-from .view import View
+from .canvas import Canvas
+from .planes import draw_planes, plane_count
+from .protocol import Example, HeldOut
+from .trees import Trees, fold_span, mean_response, pick, read_trees, some_folds, stack
+from .view import View, interpolate
 from .working_image import WorkingImage
 
 _ROUND = 20
@@ -67,11 +69,10 @@ class PrecisionStage:
         """More precise points (NaN rows stay), and how widely each one's votes scatter, in steps of the first level."""
         points, scatter = points.copy(), np.zeros(len(points))
         placed = np.flatnonzero(np.isfinite(points[:, 0]))
-        folds = slice(None) if fold is None else slice(fold, fold + 1)
 
-        def sharpen_some(some: range) -> None:
+        def sharpen_some(some: slice) -> None:
             for level, spacing in enumerate(self.plan.spacings):
-                offsets, spread = self._vote(image, level, placed[some], points[placed[some]], folds)
+                offsets, spread = self._vote(image, level, placed[some], points[placed[some]], fold)
                 points[placed[some]] += spacing * self.gains[placed[some], level, None] * offsets
                 scatter[placed[some]] += spread / len(self.plan.spacings)
 
@@ -79,33 +80,68 @@ class PrecisionStage:
         return points, scatter
 
     def _vote(
-        self, image: WorkingImage, level: int, landmarks: np.ndarray, points: np.ndarray, folds: slice
+        self, image: WorkingImage, level: int, landmarks: np.ndarray, points: np.ndarray, fold: int | None
     ) -> tuple[np.ndarray, np.ndarray]:
         voters = _voters(points.shape[1], self.plan.window)
         half = self.plan.reach + self.plan.window
         canvas, shape = _patches(1, image, half)
-        places, steps = canvas.flat(half + voters), self.plan.spacings[level] * np.eye(len(shape))
-        votes = []
-        for landmark, point in zip(landmarks, points, strict=True):
-            canvas.draw(0, image, level + 1, View(shape, point - half * steps.diagonal(), steps))
-            votes.append(
-                voters + mean_response(canvas.buffer, canvas.strides, self.trees.at(landmark, level, folds), places)
-            )
-        return _modes(np.array(votes))
+        spacing, source = self.plan.spacings[level], image.levels[level + 1]
+        affine, bounds = View.around(np.zeros(len(shape)), shape, spacing * np.eye(len(shape))).in_pixels(
+            image, level + 1
+        )
+        affines = np.repeat(affine[None], len(points), 0)
+        affines[:, -len(shape) :, 3] += (points @ image.inverse_edges.T * source.size)[:, ::-1]
+        planes, places = canvas.planes_of(0), canvas.flat(half + voters)
+        folds = fold_span(fold, self.plan.folds)
+        offsets = _respond(
+            source.pixels, affines, bounds, planes, canvas.strides, self.trees, landmarks, level, folds, places
+        )
+        return _modes(voters + offsets)
+
+
+@numba.njit(cache=True, nogil=True)
+def _respond(
+    pixels: np.ndarray,
+    affines: np.ndarray,
+    bounds: np.ndarray,
+    planes: np.ndarray,
+    strides: np.ndarray,
+    trees: Trees,
+    landmarks: np.ndarray,
+    level: int,
+    folds: tuple[int, int],
+    places: np.ndarray,
+) -> np.ndarray:
+    """Draws each landmark's patch and asks its trees. In one kernel, since threads would else queue for the GIL."""
+    dimension = trees.leaves.shape[-1]
+    offsets = np.empty((len(landmarks), len(places), dimension), np.float32)
+    for row, landmark in enumerate(landmarks):
+        values, inside = interpolate(pixels, affines[row], bounds, (1.0, 1.0, 0.0), planes.shape[1:])
+        draw_planes(values, inside, dimension, planes)
+        found = mean_response(planes.ravel(), strides, some_folds(pick(pick(trees, landmark), level), folds), places)
+        for place in range(len(places)):
+            for axis in range(dimension):
+                offsets[row, place, axis] = found[place, axis]
+    return offsets
 
 
 def _modes(votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Mean shift over (landmark, vote, axis), and the votes' mean distance from the mode."""
     modes = votes.mean(1, keepdims=True)
     for _ in range(4):
-        distances = np.linalg.norm(votes - modes, axis=-1, keepdims=True)
-        weights = 1 / (1 + distances**2) ** 2
+        squares = np.square(votes - modes).sum(-1, keepdims=True)
+        weights = (1 + squares) ** -2
         modes = (weights * votes).sum(1, keepdims=True) / weights.sum(1, keepdims=True)
-    return modes[:, 0], distances.mean((1, 2))
+    return modes[:, 0], np.sqrt(squares).mean((1, 2))
 
 
 def train_precision(
-    examples: Sequence[Example], plan: PrecisionPlan, augmentation: Augmentation, seed: int, progress: Progress
+    examples: Sequence[Example],
+    held_out: Sequence[HeldOut],
+    plan: PrecisionPlan,
+    augmentation: Augmentation,
+    seed: int,
+    progress: Progress,
 ) -> PrecisionStage:
     count, levels = len(examples[0].points), len(plan.spacings)
     ensembles = parallel_map(
@@ -115,32 +151,30 @@ def train_precision(
         "Learning precise positions",
     )
     stage = PrecisionStage(stack(ensembles, count, levels), np.ones((count, levels)), plan)
-    return replace(stage, gains=_fit_gains(stage, examples, np.random.default_rng([seed, 6])))
+    return replace(stage, gains=_fit_gains(stage, held_out))
 
 
-def _fit_gains(stage: PrecisionStage, examples: Sequence[Example], random: np.random.Generator) -> np.ndarray:
+def _fit_gains(stage: PrecisionStage, held_out: Sequence[HeldOut]) -> np.ndarray:
     """Finer is better for a corner and worse for a large body's centre, so held-out cases decide for each landmark."""
     plan, count = stage.plan, len(stage.gains)
-    trials = int(np.clip(3000 // count, 24, plan.patches // 4 + 24))
-    tried = [examples[k] for k in np.resize(random.permutation(len(examples)), trials).tolist()]
-    truths = np.array([example.points for example in tried])
-    points = truths + random.normal(0, plan.spacings[0] * plan.window / 4, truths.shape)
-    gains, options = np.ones_like(stage.gains), np.linspace(0, 1, 11)
+    views = [held for held in held_out if len(held.example.image.levels) > 1]
+    views = views[: int(np.clip(3000 // count, 24, plan.patches // 4 + 24))]
+    tried, truths = [held.example for held in views], np.array([held.points for held in views])
+    points = np.array([held.likeliest_within(plan.spacings[0] * plan.window * 1.5) for held in views])
+    gains, options = np.ones_like(stage.gains), np.linspace(1, 0, 11)
 
     def step(index: int, level: int) -> np.ndarray:
-        placed, fold = np.flatnonzero(np.isfinite(truths[index, :, 0])), tried[index].fold
+        placed, fold = np.flatnonzero(np.isfinite(points[index, :, 0])), tried[index].fold
         steps = np.zeros_like(truths[index])
         if len(placed):
-            steps[placed] = stage._vote(
-                tried[index].image, level, placed, points[index, placed], slice(fold, fold + 1)
-            )[0]
+            steps[placed] = stage._vote(tried[index].image, level, placed, points[index, placed], fold)[0]
         return steps * plan.spacings[level]
 
     for level in range(len(plan.spacings)):
         steps = np.array(parallel_map(partial(step, level=level), range(len(tried))))
         errors = np.nansum(np.linalg.norm(points - truths + options[:, None, None, None] * steps, axis=-1), 1)
         # A landmark's own errors count for more, the more cases there are.
-        shared = errors.mean(1, keepdims=True) * 20 / min(len(tried), len(examples))
+        shared = errors.mean(1, keepdims=True) * 20 / len({example.patient for example in tried})
         gains[:, level] = options[(errors + shared).argmin(0)]
         points += gains[:, level, None] * steps
     return gains
@@ -169,7 +203,7 @@ def _grow_folds(
         canvas.draw(slot, example.image, level + 1, replace(view, tone=augmentation.tone(random)))
     folds = np.array([example.fold for example in chosen])
     reach = (plan.reach,) * dimension
-    growth = Growth(plan.depth, reach, logistic=False, rate=0.12, pool=384, mask=128, draws=1000, damping=10.0)
+    growth = Growth(plan.depth, reach, logistic=False, rate=0.09, pool=768, mask=256, draws=1000, damping=10.0)
     ensembles = []
     for fold in range(plan.folds):
         usable = np.flatnonzero((folds != fold) | (folds == fold).all())

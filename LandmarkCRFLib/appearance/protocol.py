@@ -28,6 +28,10 @@ class Hypotheses(NamedTuple):
     positions: np.ndarray  # (N, H, D)
     logits: np.ndarray  # (N, H, source): each source of heatmaps gives its own unary potential
 
+    def best_first(self) -> "Hypotheses":
+        order = np.arange(len(self.logits))[:, None], np.argsort(-self.logits.mean(-1), axis=1, kind="stable")
+        return Hypotheses(self.positions[order], self.logits[order])
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -39,6 +43,12 @@ class HeldOut:
     corner: np.ndarray  # of the visible box
     edges: np.ndarray
     plain: bool  # neither augmented nor cropped
+
+    def likeliest_within(self, distance: float) -> np.ndarray:
+        """Each landmark's first hypothesis that lies so near to its annotation, or NaN."""
+        positions = self.hypotheses.positions
+        near = np.linalg.norm(positions - self.points[:, None], axis=-1) < distance
+        return np.where(near.any(1)[:, None], positions[np.arange(len(near)), near.argmax(1)], np.nan)
 
 
 class Appearance(Protocol):

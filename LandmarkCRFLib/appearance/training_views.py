@@ -9,7 +9,7 @@ from ..parallel import parallel_map
 from ..progress import Progress
 from .augmentation import Augmentation, visible_part
 from .protocol import Example
-from .tree_detector import LATTICE_STEP, DetectorPlan, detection_canvas
+from .tree_detector import DetectorPlan, Sheet, detection_canvas
 from .view import View, whole_view
 
 TARGET_SIGMA = 1.2  # grid steps
@@ -39,16 +39,24 @@ class TrainingViews:
             )
             self.views.append(_cut_to(view, shape, example.points))
         self.canvas = detection_canvas(count, examples[0].image, shape, plan.reach)
-        self.lattices = parallel_map(self._draw, range(count), progress, "Augmenting")
+        self.slots = np.arange(count)
+        self.sheets = parallel_map(self._draw, range(count), progress, "Augmenting")
         self.shapes = np.array([view.shape for view in self.views])
         self.visible = [visible_part(example, view) for example, view in zip(self.examples, self.views, strict=True)]
         self.points = np.array([view.to_grid(seen[0]) for view, seen in zip(self.views, self.visible, strict=True)])
         self.folds = np.array([example.fold for example in self.examples])
         self.known = np.array([example.known for example in self.examples])
 
-    def _draw(self, slot: int) -> np.ndarray:
-        self.canvas.draw(slot, self.examples[slot].image, 0, self.views[slot])
-        return self.canvas.lattice(slot, LATTICE_STEP)
+    def _draw(self, slot: int) -> Sheet:
+        return Sheet.drawn(self.canvas, slot, self.examples[slot].image, self.views[slot])
+
+    def teaching(self, fold: int) -> np.ndarray:
+        """Which landmarks each view teaches the models that leave out `fold`."""
+        return self.known & (self.folds != fold)[:, None]
+
+    def anywhere(self, slots: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+        chosen = random.choice(slots, count)
+        return self.near(chosen, random.random((count, self.canvas.dimension)) * self.shapes[chosen] - 0.5, 0, random)
 
     def near(self, slots: np.ndarray, centres: np.ndarray, spread: float, random: np.random.Generator) -> np.ndarray:
         """A flat place near each centre, less those that fall off their view's grid."""
@@ -58,8 +66,9 @@ class TrainingViews:
 
     def some_places(self, slot: int, random: np.random.Generator) -> np.ndarray:
         """The view's lattice, thinned out so that mining costs the same however large the images are."""
-        step = 1 + len(self.lattices[slot]) // _MINED_PLACES
-        return np.ascontiguousarray(self.lattices[slot][random.integers(step) :: step])
+        lattice = self.sheets[slot].lattice
+        step = 1 + len(lattice) // _MINED_PLACES
+        return np.ascontiguousarray(lattice[random.integers(step) :: step])
 
     def targets(self, places: np.ndarray, landmark: int) -> np.ndarray:
         slots, indices = self.canvas.locate(places)

@@ -9,6 +9,8 @@ from ..parallel import parallel_map
 from ..progress import Progress, part
 from .augmentation import Augmentation
 from .boosting import Booster, Growth
+from .judge_training import train_judge
+from .judged_trees import JudgedTrees
 from .peaks import promising_places
 from .protocol import Example, HeldOut
 from .training_views import TARGET_SIGMA, TrainingViews
@@ -17,38 +19,52 @@ from .trees import Trees, stack
 
 _FIRST_ROUNDS = (4, 6, 10)  # short, so that hard negatives soon replace random ones; they end where the cascade cuts
 _ROUND = 20
+_MINED_FOR_EACH_TRIED = 2
 
 
-def train_detector(
+def train_judged_trees(
     examples: Sequence[Example], plan: DetectorPlan, augmentation: Augmentation, seed: int, progress: Progress
-) -> tuple[TreeDetector, list[HeldOut]]:
-    """One ensemble for each landmark and fold, grown without that fold; so every case also gets honest hypotheses."""
-    views = TrainingViews(examples, plan, augmentation, seed, part(progress, 0, 0.1))
-    count = len(examples[0].points)
+) -> tuple[JudgedTrees, list[HeldOut]]:
+    """Each fold's trees and judge are trained without that fold; so every case also gets honest hypotheses."""
+    views = TrainingViews(examples, plan, augmentation, seed, part(progress, 0, 0.05))
+    trees = grow_trees(views, plan, seed, part(progress, 0.05, 0.55))
+    plain, augmented = np.flatnonzero(views.plain), np.flatnonzero(~views.plain)
+    plain = plain[: max(plan.held_out_views // 2, plan.held_out_views - len(augmented))]
+    tried = [*plain, *augmented][: plan.held_out_views]
+    mined = list(dict.fromkeys([*tried, *views.slots[::-1]]))[: _MINED_FOR_EACH_TRIED * plan.held_out_views]
+    peaks = parallel_map(
+        lambda slot: trees.peaks(views.sheets[slot], views.examples[slot].fold),
+        mined,
+        part(progress, 0.55, 0.65),
+        "Trying the trees",
+    )
+    detector = JudgedTrees(trees, train_judge(views, np.array(peaks), plan, seed, part(progress, 0.65, 0.95)))
+
+    def held_out(index: int) -> HeldOut:
+        slot, example = tried[index], views.examples[tried[index]]
+        hypotheses = detector.search(views.sheets[slot], peaks[index], example.fold)
+        points, corner, edges = views.visible[slot]
+        return HeldOut(example, hypotheses, points, corner, edges, bool(views.plain[slot]))
+
+    return detector, parallel_map(held_out, range(len(tried)), part(progress, 0.95, 1), "Trying the judge")
+
+
+def grow_trees(views: TrainingViews, plan: DetectorPlan, seed: int, progress: Progress) -> TreeDetector:
+    count = views.points.shape[1]
     ensembles = parallel_map(
         lambda task: _grow_ensemble(views, plan, *task, np.random.default_rng([seed, 1, *task])),
         itertools.product(range(count), range(plan.folds)),
-        part(progress, 0.1, 0.88),
+        progress,
         "Growing trees",
     )
-    detector = TreeDetector(stack(ensembles, count, plan.folds), plan)
-
-    def held_out(slot: int) -> HeldOut:
-        example, view, lattice = views.examples[slot], views.views[slot], views.lattices[slot]
-        hypotheses = detector.search(views.canvas, slot, view, lattice, range(count), example.fold)
-        return HeldOut(example, hypotheses, *views.visible[slot], plain=bool(views.plain[slot]))
-
-    plain, augmented = np.flatnonzero(views.plain), np.flatnonzero(~views.plain)
-    plain = plain[: max(plan.held_out_views // 2, plan.held_out_views - len(augmented))]
-    slots = [*plain, *augmented][: plan.held_out_views]
-    return detector, parallel_map(held_out, slots, part(progress, 0.88, 1), "Trying the trees")
+    return TreeDetector(stack(ensembles, count, plan.folds), plan)
 
 
 def _grow_ensemble(
     views: TrainingViews, plan: DetectorPlan, landmark: int, fold: int, random: np.random.Generator
 ) -> Trees:
     canvas, placed = views.canvas, np.isfinite(views.points[:, landmark, 0])
-    usable = views.known[:, landmark] & (views.folds != fold)
+    usable = views.teaching(fold)[:, landmark]
     if not (usable & placed).any():  # too rare to hold any case back
         usable = views.known[:, landmark] | ~views.known[:, landmark].any()
     slots, showing = np.flatnonzero(usable), np.flatnonzero(usable & placed)
@@ -65,9 +81,7 @@ def _grow_ensemble(
         chosen = random.choice(slots, int(0.1 * plan.samples))
         others = views.points[chosen, random.integers(views.points.shape[1], size=len(chosen))]
         places.append(views.near(chosen, others, 1.5, random))
-        chosen = random.choice(slots, int((0.1 if booster.rounds else 0.6) * plan.samples))
-        anywhere = random.random((len(chosen), canvas.dimension)) * views.shapes[chosen] - 0.5
-        places.append(views.near(chosen, anywhere, 0, random))
+        places.append(views.anywhere(slots, int((0.1 if booster.rounds else 0.6) * plan.samples), random))
         if booster.rounds:
             trees = booster.trees
             mined = [

@@ -31,10 +31,14 @@ def read_trees(
         raise ValueError("its trees are not complete")
     if [array.dtype for array in trees] != [np.int8, np.int8, np.float32] or np.abs(leaves).max() > 1e6:
         raise ValueError("its trees hold the wrong kind of number")
+    check_probes(probes, planes, reach)
+    return trees
+
+
+def check_probes(probes: np.ndarray, planes: int, reach: tuple[int, ...]) -> None:
     for column, (low, high) in enumerate([(0, planes - 1), *((-steps, steps) for steps in (0, *reach)[-3:])]):
         if probes[..., column].min() < low or probes[..., column].max() > high:
-            raise ValueError("its trees read outside their patch")
-    return trees
+            raise ValueError("it reads outside its patches")
 
 
 def stack(parts: list[Trees], *leading: int) -> Trees:
@@ -43,6 +47,23 @@ def stack(parts: list[Trees], *leading: int) -> Trees:
 
 def concatenate(parts: list[Trees]) -> Trees:
     return Trees(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@numba.njit(inline="always")
+def pick(trees: Trees, index: int) -> Trees:
+    """`trees.at(index)` for kernels."""
+    return Trees(trees.probes[index], trees.thresholds[index], trees.leaves[index])
+
+
+@numba.njit(inline="always")
+def some_folds(trees: Trees, folds: tuple[int, int]) -> Trees:
+    first, last = folds
+    return Trees(trees.probes[first:last], trees.thresholds[first:last], trees.leaves[first:last])
+
+
+def fold_span(fold: int | None, count: int) -> tuple[int, int]:
+    """One fold, or all for None."""
+    return (0, count) if fold is None else (int(fold), int(fold) + 1)
 
 
 @numba.njit(cache=True, nogil=True)
@@ -85,7 +106,7 @@ def mean_response(buffer: np.ndarray, strides: np.ndarray, folds: Trees, places:
     """The mean over the leading axis of `folds`, as (place, output)."""
     sums = np.zeros((len(places), folds.leaves.shape[-1]), np.float32)
     for fold in range(len(folds.leaves)):
-        trees = Trees(folds.probes[fold], folds.thresholds[fold], folds.leaves[fold])
+        trees = pick(folds, fold)
         add_responses(buffer, strides, trees, 0, len(trees.leaves), places, sums)
     for k in range(len(sums)):
         for output in range(sums.shape[1]):

@@ -1,6 +1,6 @@
 """A view: a regular grid laid over an image, perhaps turned, scaled, cropped and changed in contrast."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numba
 import numpy as np
@@ -26,19 +26,25 @@ class View:
     def to_grid(self, points: np.ndarray) -> np.ndarray:
         return (points - self.origin) @ np.linalg.inv(self.steps).T
 
+    def finer(self, factor: int) -> "View":
+        """Each step divided into `factor`, over the same box."""
+        origin = self.to_frame(np.full(len(self.shape), 0.5 / factor - 0.5))
+        return replace(self, shape=tuple(factor * n for n in self.shape), origin=origin, steps=self.steps / factor)
+
     def sample(self, image: WorkingImage, level: int) -> tuple[np.ndarray, np.ndarray]:
         """Intensities (channel, *grid) of about 0..1, and where the grid is inside the image. Grids are made 3D."""
-        source, dimension = image.levels[level], len(self.shape)
-        to_index = source.size[:, None] * np.linalg.inv(image.edges)
+        return interpolate(image.levels[level].pixels, *self.in_pixels(image, level), self.tone, (1, *self.shape)[-3:])
+
+    def in_pixels(self, image: WorkingImage, level: int) -> tuple[np.ndarray, np.ndarray]:
+        """The affine map from grid indices to those (z, y, x) of the level's pixels, and the visible ones' bounds."""
+        size, dimension = image.levels[level].size, len(self.shape)
+        to_index = size[:, None] * image.inverse_edges
         affine, bounds = np.zeros((3, 4)), np.array([[-0.5] * 3, [0.5] * 3])
         affine[-dimension:, 3 - dimension : 3] = (to_index @ self.steps)[::-1]
         affine[-dimension:, 3] = (to_index @ (self.origin - image.corner) - 0.5)[::-1]
         crop = np.array([[0.0], [1.0]]) if self.crop is None else self.crop
-        bounds[:, -dimension:] = (crop * source.size - 0.5)[:, ::-1]
-        shape = (1, *self.shape)[-3:]
-        values, inside = np.empty((len(source.pixels), *shape), np.float32), np.empty(shape, np.uint8)
-        _interpolate(source.pixels, affine, bounds, np.array(self.tone, np.float32), values, inside)
-        return values, inside
+        bounds[:, -dimension:] = (crop * size - 0.5)[:, ::-1]
+        return affine, bounds
 
 
 def whole_view(image: WorkingImage, spacing: float) -> View:
@@ -63,18 +69,14 @@ def _in_plane(pixels: np.ndarray, c: int, z: int, y: tuple[int, int, float], x: 
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _interpolate(
-    pixels: np.ndarray,
-    affine: np.ndarray,
-    bounds: np.ndarray,
-    tone: np.ndarray,
-    values: np.ndarray,
-    inside: np.ndarray,
-) -> None:
+def interpolate(
+    pixels: np.ndarray, affine: np.ndarray, bounds: np.ndarray, tone: tuple[float, ...], shape: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
     """Linear interpolation; beyond `bounds` the edge repeats, so that filters see no false contour there."""
     channels, depth, height, width = pixels.shape
     z_low, y_low, x_low, z_high, y_high, x_high = bounds.ravel()
-    bend, gain, offset = tone
+    values, inside = np.empty((channels, *shape), np.float32), np.empty(shape, np.uint8)
+    bend, gain, offset = np.float32(tone[0]), np.float32(tone[1]), np.float32(tone[2])
     z_step, y_step, x_step = affine[0, 2], affine[1, 2], affine[2, 2]
     for i in range(inside.shape[0]):
         for j in range(inside.shape[1]):
@@ -93,3 +95,4 @@ def _interpolate(
                     value *= np.float32(1 / WHITE)  # type: ignore[assignment]
                     # A rational curve through (0, 0) and (1, 1): like gamma, without the cost of a power.
                     values[c, i, j, k] = gain * value / (value + bend * (np.float32(1) - value)) + offset
+    return values, inside

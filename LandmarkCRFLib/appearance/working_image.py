@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numba
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from ..data.scan import Scan
 
 WHITE = 65535
+FINENESS = {2: 2, 3: 1}  # how much finer than the first grid its edges are measured, by dimension
 _OVERSAMPLING = 1.4  # a level is this much finer than the grid that reads it, so that interpolating does not blur
 _FEWEST_GREYS = 16  # with fewer, the extreme values are content and not padding
 _CHUNK_VOXELS = 1 << 22
@@ -35,18 +37,20 @@ class WorkingImage:
         pixels, corner, edges = _in_standard_order(scan)
         size = np.array(pixels.shape[1:])
         lengths = np.linalg.norm(edges, axis=0)
-        sizes = [np.clip(np.rint(lengths * _OVERSAMPLING / spacing), 1, size).astype(int) for spacing in spacings]
+        steps = np.minimum.accumulate([spacings[0] / FINENESS[len(size)], *spacings[1:]])
+        sizes = [np.clip(np.rint(lengths * _OVERSAMPLING / step), 1, size).astype(int) for step in steps]
         sizes = [np.where(wanted > 0.8 * size, size, wanted) for wanted in sizes]
         volumes = [_normalized(channel.T.reshape(_shape(size)), _shape(sizes[-1])) for channel in pixels]
-        levels = []
+        levels: list[Level] = []
         for wanted in reversed(sizes):
             volumes = [_shrunk(volume, _shape(wanted)) for volume in volumes]
-            levels.append(Level(np.array(volumes, np.uint16), wanted))
+            same = levels and (levels[-1].size == wanted).all()
+            levels.append(levels[-1] if same else Level(np.array(volumes, np.uint16), wanted))
         return cls(tuple(reversed(levels)), corner, edges)
 
-    @property
-    def nbytes(self) -> int:
-        return sum(level.pixels.nbytes for level in self.levels)
+    @cached_property
+    def inverse_edges(self) -> np.ndarray:
+        return np.linalg.inv(self.edges)
 
     def mapped(self, matrix: np.ndarray) -> "WorkingImage":
         """The same pixels in a frame that is turned or scaled by `matrix`."""

@@ -13,6 +13,8 @@ from .solver import QUICK_NODE_LIMIT, solve
 
 Pins = Mapping[int, np.ndarray | None]
 
+_SAME_PLACE = 1.5  # radii; a hypothesis next to the chosen one is no way around a toll
+
 
 @dataclass(frozen=True, eq=False)
 class Decision:
@@ -91,21 +93,22 @@ class Decider:
         return self.field.reweighted(weights, self.field.missing * (1 - conservative))
 
 
-def challengers(decision: Decision, tolls: np.ndarray, cumulative: bool = False) -> Iterator[Decision]:
+def challengers(decision: Decision, tolls: np.ndarray, radius: float, cumulative: bool = False) -> Iterator[Decision]:
     """The best configurations when each landmark pays a toll for staying where it is, or for being missing.
 
     A toll for each landmark favours answers that differ in many, such as a chain shifted by one level. If `cumulative`,
     the places of earlier challengers carry it too. Their points are not refined.
     """
-    graph, rows = decision.graph, np.arange(len(decision.labels))
-    tolled = np.zeros_like(graph.unary)
-    tolled[:, MISSING] = tolled[rows, decision.labels] = 1
-    for toll in tolls:
+    graph, evidence, labels = decision.graph, decision.evidence, decision.labels
+    tolled = np.zeros(graph.unary.shape, bool)
+    tolled[:, MISSING] = True
+    for number, toll in enumerate(tolls):
+        if cumulative or number == 0:
+            apart = np.linalg.norm(evidence.positions - evidence.points(labels)[:, None], axis=-1)
+            tolled[:, 1:] |= apart < _SAME_PLACE * radius
         labels = solve(replace(graph, unary=graph.unary + toll * tolled), QUICK_NODE_LIMIT).labels
-        if cumulative:
-            tolled[rows, labels] = 1
         yield replace(
-            decision, points=decision.evidence.points(labels), labels=labels, energy=graph.energy(labels), proven=False
+            decision, points=evidence.points(labels), labels=labels, energy=graph.energy(labels), proven=False
         )
 
 

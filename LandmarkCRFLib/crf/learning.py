@@ -44,6 +44,12 @@ def label_errors(evidence: Evidence, points: np.ndarray, known: np.ndarray, radi
     return (errors - errors.min(1, keepdims=True)) * known[:, None]
 
 
+def label_failures(evidence: Evidence, points: np.ndarray, known: np.ndarray, radius: float) -> np.ndarray:
+    """Which labels (N, L) are neither within the radius nor rightly missing."""
+    near = np.linalg.norm(evidence.positions - points[:, None], axis=-1) < radius
+    return ~np.column_stack([np.isnan(points[:, 0]), near]) & known[:, None]
+
+
 @dataclass(frozen=True)
 class Recipe:
     margin: float  # for each wrong landmark
@@ -67,12 +73,14 @@ def with_starting_energies(field: Field, groups: np.ndarray, lessons: Sequence[L
     return replace(field, missing=missing)
 
 
-def mean_error(field: Field, lessons: Sequence[Lesson]) -> float:
-    def error(lesson: Lesson) -> float:
-        graphs = (field.graph(tables, field.weights * lesson.taught, field.missing) for tables in lesson.tables)
-        return lesson.error(min((solve(graph, QUICK_NODE_LIMIT) for graph in graphs), key=lambda s: s.energy).labels)
+def answer(field: Field, lesson: Lesson) -> np.ndarray:
+    """The labels of least energy at any of the lesson's scales."""
+    graphs = (field.graph(tables, field.weights * lesson.taught, field.missing) for tables in lesson.tables)
+    return min((solve(graph, QUICK_NODE_LIMIT) for graph in graphs), key=lambda solution: solution.energy).labels
 
-    return float(np.mean(parallel_map(error, lessons)))
+
+def mean_error(field: Field, lessons: Sequence[Lesson]) -> float:
+    return float(np.mean(parallel_map(lambda lesson: lesson.error(answer(field, lesson)), lessons)))
 
 
 def hinge(field: Field, lesson: Lesson, margin: float, rivals: Rivals, seed: int = 0) -> tuple[float, np.ndarray]:

@@ -3,19 +3,22 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ..executors import LOCAL, Executor
+from ..parallel import parallel_map
 from ..progress import Progress
 from .field import Field
-from .learning import Lesson, Recipe, Rivals, descend, mean_error
+from .learning import Lesson, Recipe, Rivals, answer, descend, mean_error
 
 Search = Literal["none", "quick", "full"]
 
 _CHECKS = 4
 _VALIDATION_LESSONS = 100
+_MISSING_STEP, _MOST_MISSING_STEPS = 1.15, 3
 _STAGE = "Choosing how to learn"
 
 
@@ -61,6 +64,31 @@ def choose(
     trial = _Trial(start, groups, training, validation, max(1, steps // _CHECKS), rivals, seed, clearly)
     errors, choices = zip(*executor.map(trial, candidates, progress, _STAGE), strict=True)
     return choices[np.argmin([clearly * errors[0], *errors[1:]])]
+
+
+def with_fewest_failures(field: Field, lessons: Sequence[Lesson], failures: Sequence[np.ndarray]) -> Field:
+    """All missing energies times the factor that fails least. `failures` marks each lesson's wrong labels.
+
+    The hinge loss only bounds the failures, and ends too ready or too slow to call a landmark missing.
+    """
+    doubt = 1 + 0.1 / np.sqrt(len({lesson.patient for lesson in lessons}))
+
+    def scaled(steps: int) -> Field:
+        return field.reweighted(field.weights, field.missing * _MISSING_STEP**steps)
+
+    @cache
+    def cost(steps: int) -> float:
+        answers = parallel_map(partial(answer, scaled(steps)), lessons)
+        failed = sum(
+            wrong[np.arange(len(labels)), labels].sum() for wrong, labels in zip(failures, answers, strict=True)
+        )
+        return float((failed + 10) * doubt ** abs(steps))
+
+    best = 0
+    for way in (-1, 1):
+        while abs(best + way) <= _MOST_MISSING_STEPS and cost(best + way) < cost(best):
+            best += way
+    return scaled(best)
 
 
 @dataclass(frozen=True, eq=False)

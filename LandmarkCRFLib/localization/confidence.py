@@ -25,7 +25,7 @@ def clues(
     stays = np.mean(
         [
             agree(rival.points, decision.evidence.points(labels), radius)
-            for rival in challengers(decision, margin * TOLLS)
+            for rival in challengers(decision, margin * TOLLS, radius)
         ],
         0,
     )

@@ -9,8 +9,8 @@ import numpy as np
 from ..appearance.protocol import Example, HeldOut
 from ..crf.field import Evidence, Field, Terms, arity_of, fit_terms
 from ..crf.in_view import IN_VIEW, Box
-from ..crf.learning import Lesson, Recipe, descend, label_errors, with_starting_energies
-from ..crf.selection import Choice, choose, recipes
+from ..crf.learning import Lesson, Recipe, descend, label_errors, label_failures, with_starting_energies
+from ..crf.selection import Choice, choose, recipes, with_fewest_failures
 from ..crf.shapes import mean_shape, pose_of, typical_distances
 from ..crf.topology import corner_triples, neighbour_ranks, starting_edges
 from ..executors import LOCAL, Executor
@@ -18,6 +18,7 @@ from ..parallel import parallel_map
 from ..progress import Progress, part
 from .localizers import TrainedAppearance
 from .plan import Plan
+from .pose_search import POSED_COPIES, roughly_posed, searches_poses
 
 _LESSON_BYTES = 800_000_000
 
@@ -50,8 +51,10 @@ def train_field(
     mean, poses = mean_shape(shapes)
     if len(plan.scales) > 1:
         shapes = shapes / np.array([pose.scale for pose in poses])[:, None, None]
+    if searches_poses(plan):
+        shapes, folds = roughly_posed(shapes, plan, seed), np.tile(folds, POSED_COPIES)
     cliques, groups, weights = _starting_graph(shapes, names, plan, trained)
-    held_out, ready = trained.held_out, {terms.kind: terms for terms in trained.terms}
+    held_out, ready = trained.held_out + trained.stand_ins, {terms.kind: terms for terms in trained.terms}
 
     def fitted(left_out: np.ndarray) -> tuple[Terms, ...]:
         return tuple(
@@ -73,7 +76,8 @@ def train_field(
         return Lesson(tables, errors, ~start.touching(~example.known), example.patient)
 
     size = sum(rows.nbytes for tables in lesson(0).tables for rows in tables.by_arity)
-    order = np.random.default_rng([seed, 4]).permutation(len(held_out))[: max(12, _LESSON_BYTES // size)]
+    order, real = np.random.default_rng([seed, 4]).permutation(len(held_out)), len(trained.held_out)
+    order = order[np.argsort(order >= real, kind="stable")][: max(12, _LESSON_BYTES // size)]
     lessons = parallel_map(lesson, order, part(progress, 0, 0.1), "Preparing the graph")
     start = with_starting_energies(start, groups, lessons)
     # A potential's own weight is trusted as far as there are patients to learn it from.
@@ -89,6 +93,10 @@ def train_field(
     ):
         learned = field
         progress("Learning the graph", 0.75 + 0.25 * (step + 1) / choice.steps)
+    if choice.steps:
+        views = [held_out[index] for index in order[:real]]
+        failures = [label_failures(evidence_of(held), held.points, held.example.known, plan.radius) for held in views]
+        learned = with_fewest_failures(learned, lessons[:real], failures)
     return LearnedField(start, learned, [field.terms for field in by_fold], choice)
 
 

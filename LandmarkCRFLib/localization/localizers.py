@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ..appearance.judged_trees import JudgedTrees
 from ..appearance.protocol import Appearance, Example, HeldOut
-from ..appearance.tree_detector import TreeDetector
-from ..appearance.tree_training import train_detector
+from ..appearance.tree_training import train_judged_trees
 from ..crf.field import Terms
 from ..data.archive import Archive
 from ..networks.availability import require_torch
@@ -18,14 +18,16 @@ from .stages import augmentation_of, detector_plan
 class TrainedAppearance(NamedTuple):
     appearance: Appearance
     held_out: list[HeldOut]
-    terms: tuple[Terms, ...] = ()  # spatial potentials that were learned along with it
+    stand_ins: list[HeldOut]  # further lessons for the graph, from a part of the model
+    terms: tuple[Terms, ...]  # spatial potentials that were learned along with it
 
 
 def train_appearance(
     examples: Sequence[Example], plan: Plan, seed: int, progress: Progress, checkpoint: Path | None
 ) -> TrainedAppearance:
     if plan.network is None:
-        return TrainedAppearance(*train_detector(examples, detector_plan(plan), augmentation_of(plan), seed, progress))
+        detector, held_out = train_judged_trees(examples, detector_plan(plan), augmentation_of(plan), seed, progress)
+        return TrainedAppearance(detector, held_out, [], ())
     from .network_training import train_with_network
 
     return TrainedAppearance(*train_with_network(examples, plan, plan.network, seed, progress, checkpoint))
@@ -35,7 +37,7 @@ def read_appearance(archive: Archive, plan: Plan, count: int, channels: int) -> 
     if (plan.network is None) != (plan.localizer == "trees"):
         raise ValueError("its plan's localizer and network do not agree")
     if plan.network is None:
-        return TreeDetector.read(archive, "appearance", detector_plan(plan), count, channels)
+        return JudgedTrees.read(archive, "appearance", detector_plan(plan), count, channels)
     require_torch(f"a model with the localizer {plan.localizer!r}")
     from .network_training import read_with_network
 

@@ -10,11 +10,11 @@ from msgspec import Meta
 
 from ..errors import InputError
 from ..networks.availability import require_torch
-from ..settings import checked_settings
+from ..settings import Chooser, checked_settings
 
 Localizer = Literal["trees", "unet", "cpm", "joint", "trees+unet"]
 
-USUAL_SECONDS = 300.0
+_SECONDS_A_CASE, _LEAST_SECONDS, _MOST_SECONDS = 4.0, 120.0, 300.0
 MOST_BATCH_CELLS = 4_000_000
 _USUAL_CELLS, _LARGEST_PATCH = 6_000, 40_000  # on a CPU
 _LONGEST_PATCH = 2000
@@ -57,7 +57,7 @@ def plan_network(
     cases: int,
     effort: float,
 ) -> NetworkPlan | None:
-    """`extent` is that of a typical image. Each rule sees the values chosen so far."""
+    """`extent` is that of a typical image."""
     types = {f"network.{field.name}": field.type for field in msgspec.structs.fields(NetworkPlan)}
     checked = checked_settings({f"network.{name}": value for name, value in given.items()}, types)
     values = {name.removeprefix("network."): value for name, value in checked.items()}
@@ -68,12 +68,12 @@ def plan_network(
     require_torch(f"the localizer {localizer!r}")
     from ..networks.device import best_device
 
-    choose, dimension, gpu = values.setdefault, len(extent), best_device().is_gpu
+    choose, dimension, gpu = Chooser(values), len(extent), best_device().is_gpu
     flat, unet, room = dimension == 2, localizer.endswith("unet"), _GPU_FACTOR if gpu else 1
-    choose("seconds", USUAL_SECONDS * effort)
+    choose("seconds", effort * min(max(_SECONDS_A_CASE * cases, _LEAST_SECONDS), _MOST_SECONDS))
     choose("steps", 0)
     affordable = (extent.prod() / (room * _USUAL_CELLS)) ** (1 / dimension)
-    cell = choose("spacing", float(f"{np.clip(affordable, spacing * (1 if unet else 1.5), 2 * spacing):.3g}"))
+    cell = choose("spacing", np.clip(affordable, spacing * (1 if unet else 1.5), 2 * spacing))
     _check_cell(cell, spacing)
     choose("downsampling", 4 if flat else 2)
     whole = np.ceil(extent / cell).astype(int) + 2
@@ -92,7 +92,7 @@ def plan_network(
     choose("batch", 8 if gpu else 3 if flat else 2)
     choose("learning_rate", 0.01)
     choose("elastic", 0.04)
-    plan = NetworkPlan(**values)
+    plan = NetworkPlan(**choose.values)
     plan.check(dimension, spacing)
     return plan
 

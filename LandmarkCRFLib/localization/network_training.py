@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ..appearance.judged_trees import JudgedTrees
 from ..appearance.neural.batches import Sampler
-from ..appearance.neural.combined import NETWORK_GROUP, CombinedDetector
+from ..appearance.neural.combined import NETWORK_GROUP, CombinedDetector, stand_ins
 from ..appearance.neural.design import Design
 from ..appearance.neural.detector import NetworkDetector
 from ..appearance.neural.training import HeatmapObjective, train_network, try_unseen
 from ..appearance.protocol import Appearance, Example, HeldOut, Hypotheses
-from ..appearance.tree_detector import TreeDetector
-from ..appearance.tree_training import train_detector
+from ..appearance.tree_training import train_judged_trees
 from ..appearance.view import View
 from ..crf.field import Terms
 from ..data.archive import Archive
@@ -34,7 +33,7 @@ _LEAST_SHARE = 0.3  # of the budget goes to the network, even if the other stage
 
 
 def design_of(plan: Plan, network: NetworkPlan, count: int, channels: int) -> Design:
-    # The pose search prepares only the coarsest level, which is sharp enough for 0.7 of the working grid's spacing.
+    # The pose search prepares only the coarsest level, which is sharp enough for 0.7 of the spacing or less.
     finer = network.spacing / network.downsampling < 0.7 * plan.spacing and not searches_poses(plan)
     return Design(
         "cpm" if plan.localizer == "cpm" else "joint" if plan.localizer == "joint" else "unet",
@@ -45,14 +44,16 @@ def design_of(plan: Plan, network: NetworkPlan, count: int, channels: int) -> De
 
 def train_with_network(
     examples: Sequence[Example], plan: Plan, network: NetworkPlan, seed: int, progress: Progress, path: Path | None
-) -> tuple[Appearance, list[HeldOut], tuple[Terms, ...]]:
+) -> tuple[Appearance, list[HeldOut], list[HeldOut], tuple[Terms, ...]]:
     start, augmentation, count = fitting.clock(), augmentation_of(plan), len(examples[0].points)
     design = design_of(plan, network, count, len(examples[0].image.levels[0].pixels))
     with checkpointing(path, (plan, seed), _identifying(examples)) as checkpoint:
-        trees, first = None, 0.0
+        trees, by_trees, first = None, list[HeldOut](), 0.0
         if plan.localizer == "trees+unet":
-            trees_plan, first = replace(detector_plan(plan), held_out_views=0), 0.15
-            trees = train_detector(examples, trees_plan, augmentation, seed, part(progress, 0, first))[0]
+            first = 0.15
+            trees, by_trees = train_judged_trees(
+                examples, detector_plan(plan), augmentation, seed, part(progress, 0, first)
+            )
         joint = plan.localizer == "joint"
         objective = JointObjective(examples, design.spacing, plan.radius, len(plan.scales) > 1) if joint else None
         left = (1 - _TRYING_SHARE) * network.seconds - (fitting.clock() - start) - _other_stages_seconds(plan, count)
@@ -75,7 +76,8 @@ def train_with_network(
         seconds = math.inf if network.steps else _TRYING_SHARE * network.seconds
         trying = part(progress, 1 - _TRYING_SHARE, 1)
         held_out = try_unseen(search, unseen, augmentation, plan.spacing, plan.lessons, seconds, seed, trying)
-    return final if trees is None else CombinedDetector(trees, final), held_out, objective.terms() if objective else ()
+    appearance = final if trees is None else CombinedDetector(trees, final)
+    return appearance, held_out, stand_ins(by_trees, unseen), objective.terms() if objective else ()
 
 
 def read_with_network(archive: Archive, plan: Plan, network: NetworkPlan, count: int, channels: int) -> Appearance:
@@ -84,15 +86,14 @@ def read_with_network(archive: Archive, plan: Plan, network: NetworkPlan, count:
     if plan.localizer != "trees+unet":
         return NetworkDetector.read(archive, "appearance", design)
     return CombinedDetector(
-        TreeDetector.read(archive, "appearance", detector_plan(plan), count, channels),
+        JudgedTrees.read(archive, "appearance", detector_plan(plan), count, channels),
         NetworkDetector.read(archive, f"appearance/{NETWORK_GROUP}", design),
     )
 
 
 def _other_stages_seconds(plan: Plan, count: int) -> float:
     """A generous guess at what reading, the precision stage, the CRF and the calibration take."""
-    each = 0.35 if len(plan.reach) == 2 else 0.55
-    core_seconds = (10 + each * count + 20 * searches_poses(plan)) * max(plan.effort, plan.effort**0.5)
+    core_seconds = (12 + 0.6 * count + 20 * searches_poses(plan)) * max(plan.effort, plan.effort**0.5)
     return core_seconds / min(thread_count(), 2) ** 0.7
 
 

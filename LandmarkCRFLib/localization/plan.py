@@ -44,6 +44,7 @@ class Plan(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     depth: Depth
     views: Annotated[int, Meta(ge=1, le=100_000)]
     samples: Samples
+    judge_steps: Annotated[int, Meta(ge=10, le=1_000_000)]
     hypotheses: Annotated[int, Meta(ge=1, le=63)]
 
     precision_spacings: Annotated[tuple[Length, ...], Meta(min_length=1, max_length=4)]

@@ -10,6 +10,7 @@ from ..crf.potentials import PLANES
 from ..crf.shapes import typical_distances
 from ..data.dataset import Dataset
 from ..errors import InputError
+from ..settings import Chooser
 from .network_plan import plan_network
 from .plan import MOST_GRID_POINTS, Plan
 from .settings import check_edges, check_potentials, given_values
@@ -22,14 +23,8 @@ _MILD_ROTATION, _MILD_SCALING = 35.0, 1.35
 
 
 def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, survey: Survey | None = None) -> Plan:
-    """Each rule sees the values chosen so far, so a setting also moves the values that follow from it."""
     given, survey = given_values(settings or {}), survey or Survey.of(dataset)
-    values: dict[str, Any] = {}
-
-    def choose(name: str, value: Any) -> Any:
-        values[name] = given.get(name, float(f"{value:.3g}") if isinstance(value, float) else value)
-        return values[name]
-
+    choose = Chooser(given)
     cases, count, dimension = survey.points.shape
     flat = dimension == 2
     localizer = choose("localizer", "trees")
@@ -58,27 +53,29 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, surve
         )
     choose("radius", 2.5 * spacing)
 
-    # The work for each landmark falls once there are many, which keeps training near a minute.
+    # Few cases have less to teach. The work for each landmark falls once there are many, which keeps training short.
+    plenty = float(np.clip((cases / 150) ** 0.25, 0.65, 1))
     work = effort * min(1.0, (32 / count) ** 0.5)
     reach = choose("reach", tuple(np.clip(np.ceil(extent / spacing / 2), 1, 56 if flat else 40).astype(int).tolist()))
     if len(reach) != dimension:
         raise InputError(f"the setting 'reach' needs {dimension} numbers, not {len(reach)}")
-    choose("trees", _scaled(80, work**0.5, 24))
+    choose("trees", _scaled(110 if flat else 120, plenty * work**0.5, 24))
     choose("depth", 5)
     choose("views", _scaled(900 if flat else 150, effort, 30))
     choose("samples", _scaled(3500, work**0.5, 1000))
+    choose("judge_steps", _scaled(1600, plenty * effort, 150))
     choose("hypotheses", 15)
 
     # A patch in 3D has fewer steps, so they are longer. A level hardly finer than the one before is left out.
     first, second = (
         max(share * spacing, min(0.9 * voxel, spacing)) for share in ((0.55, 0.25) if flat else (0.8, 0.3))
     )
-    choose("precision_spacings", tuple(float(f"{size:.3g}") for size in [first, second][: 1 + (first > 1.4 * second)]))
+    choose("precision_spacings", (first, second)[: 1 + (first > 1.4 * second)])
     choose("precision_reach", 20 if flat else 9)
     choose("precision_window", 5 if flat else 4)
-    choose("precision_trees", _scaled(80, work**0.5, 20))
+    choose("precision_trees", _scaled(120, plenty * work**0.5, 20))
     choose("precision_depth", 5)
-    choose("precision_patches", _scaled(400 if flat else 120, work, 30))
+    choose("precision_patches", _scaled(400 * plenty if flat else 120, work, 30))
     choose("precision_samples", _scaled(2500, work**0.5, 1000))
 
     edges = choose("edges", ())
@@ -88,11 +85,11 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, surve
     check_potentials(choose("potentials", _potentials(survey.mean)), dimension)
     choose("tail", 10.0)
     deviations = [0] if rescale or size_deviation < 0.05 else [-1.5, 0, 1.5] if size_deviation < 0.1 else range(-2, 3)
-    choose("scales", tuple(np.exp(np.multiply(deviations, size_deviation)).round(3).tolist()))
+    choose("scales", tuple(np.exp(np.multiply(deviations, size_deviation)).tolist()))
     choose("refinement", "unknown")
     choose("node_limit", 30_000)
 
-    choose("lessons", _scaled(360, effort * min(1.0, (60 if flat else 20) / count), 30))
+    choose("lessons", _scaled(360, plenty * effort * min(1.0, (60 if flat else 20) / count), 30))
     choose("learning_steps", _scaled(120, effort**0.5, 8))
     choose("rivals", "exact" if count <= 150 else "gibbs")
     choose("search", "quick" if effort >= 0.5 else "none")
@@ -101,21 +98,23 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, surve
     choose("regularization", "l1")
     choose("regularization_weight", 0.0001)
     return Plan(
-        **values, network=plan_network(localizer, given.get("network", {}), extent, spacing, count, cases, effort)
+        **choose.values,
+        network=plan_network(localizer, given.get("network", {}), extent, spacing, count, cases, effort),
     )
 
 
-def _scaled(usual: int, factor: float, least: int) -> int:
+def _scaled(usual: float, factor: float, least: int) -> int:
     return max(least, round(usual * factor))
 
 
 def _spacing(distances: np.ndarray, extent: np.ndarray, voxel: float) -> float:
-    """Some 60 steps across the constellation and 4.5 between neighbours, on a grid of bounded size."""
+    """Some 60 steps across the constellation or 128 across the image, and nearly 6 between neighbours."""
     apart = np.where(np.isfinite(distances) & (distances > 0), distances, np.nan)
     spacing = extent.max() / 128
     if np.isfinite(apart).any():
         nearest = np.median(np.nanmin(apart[np.isfinite(apart).any(1)], axis=1))
-        spacing = np.clip(min(np.nanmax(apart) / 60, nearest / 4.5), extent.max() / 200, extent.max() / 64)
+        spacing = min(max(spacing, np.nanmax(apart) / 60), nearest / 5.7)
+        spacing = np.clip(spacing, extent.max() / 200, extent.max() / 64)
     return float(max(spacing, voxel, (extent.prod() / _USUAL_GRID_POINTS) ** (1 / len(extent))))
 
 

@@ -11,16 +11,18 @@ import numpy as np
 
 from ..appearance.augmentation import Augmentation
 from ..appearance.protocol import Example
+from ..appearance.training_views import TrainingViews
 from ..appearance.tree_detector import DetectorPlan, TreeDetector
-from ..appearance.tree_training import train_detector
+from ..appearance.tree_training import grow_trees
 from ..appearance.working_image import WorkingImage
 from ..crf.shapes import Pose
 from ..parallel import parallel_map
-from ..progress import Progress
+from ..progress import Progress, part
 from .plan import Plan
 
 _COARSER = 2.0
 SCOUTED_LANDMARKS = 6
+POSED_COPIES = 3
 _SCALE_STEP = 1.25
 _FLAT_STEP = 20.0  # degrees between the turns tried in 2D
 _SOLID_TURNS = 400  # leaves any rotation in 3D about 20 degrees from the nearest, and at most 30
@@ -53,7 +55,16 @@ def train_scout(examples: Sequence[Example], plan: Plan, seed: int, progress: Pr
         for example in examples
     ]
     tolerant = Augmentation(math.radians(16), math.log(1.15), plan.contrast, plan.cropped_share / 2)
-    return train_detector(coarse, scout_plan(plan), tolerant, seed + 1, progress)[0]
+    views = TrainingViews(coarse, scout_plan(plan), tolerant, seed + 1, part(progress, 0, 0.2))
+    return grow_trees(views, scout_plan(plan), seed + 1, part(progress, 0.2, 1))
+
+
+def roughly_posed(shapes: np.ndarray, plan: Plan, seed: int) -> np.ndarray:
+    """Copies of aligned shapes, each as far off as a candidate pose is. A graph fitted to the exact ones would bend
+    the landmarks to the candidate, and so hide the way to the true pose."""
+    turn, scale = math.radians(_FLAT_STEP / 2) * (plan.search_rotation > 0), math.log(_SCALE_STEP) / 2
+    slack, random = Augmentation(turn, scale * (plan.search_scaling > 1), 0, 0), np.random.default_rng([seed, 9])
+    return np.array([shape @ slack.linear_map(shapes.shape[2], random) for shape in [*shapes] * POSED_COPIES])
 
 
 def candidate_scales(plan: Plan) -> np.ndarray:

@@ -113,7 +113,7 @@ class Result:
     def alternatives(self, most: int = 5) -> list["Result"]:
         """Other answers that respect the pins, likeliest first. Each puts some landmark in a truly different place."""
         plan, decider, kept = self._model.plan, self._model.decider, [self]
-        rivals = challengers(self._decision, plan.margin * _ALTERNATIVE_TOLLS, cumulative=True)
+        rivals = challengers(self._decision, plan.margin * _ALTERNATIVE_TOLLS, plan.radius, cumulative=True)
         for rival in sorted(rivals, key=lambda rival: rival.energy):
             if len(kept) > most:
                 break

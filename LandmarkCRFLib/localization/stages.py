@@ -23,6 +23,7 @@ def detector_plan(plan: Plan) -> DetectorPlan:
         plan.views,
         plan.samples,
         plan.lessons,
+        plan.judge_steps,
     )
 
 

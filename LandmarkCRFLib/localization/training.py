@@ -60,7 +60,7 @@ def train(
     refuse_if_wrong(dataset)
     survey = Survey.of(dataset)
     plan = make_plan(dataset, settings, survey)
-    share = 0.8 if plan.network is None else 0.97
+    share = 0.85 if plan.network is None else 0.97
     appearances = learn_appearances(dataset, survey, plan, seed, part(progress, 0, share), checkpoint)
     return learn_graph(dataset, appearances, plan, seed, part(progress, share, 1), executor)
 
@@ -69,7 +69,7 @@ def learn_appearances(
     dataset: Dataset, survey: Survey, plan: Plan, seed: int, progress: Progress, checkpoint: PathLike | None = None
 ) -> Appearances:
     # Rough shares of the time, so that a progress bar can tell how much is left.
-    costs = np.array([0, 2, 12 * searches_poses(plan), 40 if plan.network is None else 500, 22])
+    costs = np.array([0, 2, 12 * searches_poses(plan), 50 if plan.network is None else 400, 16])
     reading, scouting, detecting, sharpening = (
         part(progress, *span) for span in pairwise(costs.cumsum() / costs.sum())
     )
@@ -77,7 +77,9 @@ def learn_appearances(
     scout = train_scout(examples, plan, seed, scouting) if searches_poses(plan) else None
     trained = train_appearance(examples, plan, seed, detecting, Path(checkpoint) if checkpoint else None)
     sharp = [example for example in examples if len(example.image.levels) > 1]
-    precision = train_precision(sharp, precision_plan(plan), augmentation_of(plan), seed, sharpening)
+    precision = train_precision(
+        sharp, trained.held_out + trained.stand_ins, precision_plan(plan), augmentation_of(plan), seed, sharpening
+    )
     return Appearances(examples, scout, trained, precision)
 
 

@@ -12,6 +12,7 @@ from torch import nn
 
 from ..errors import InputError
 from ..progress import Progress, silent
+from .allocator import memory_kept
 from .checkpoint import Checkpoint
 from .device import Device, best_device, cpu
 from .optimizer import Optimizer
@@ -56,21 +57,23 @@ def fit(
     steps, done = checkpoint.restore(run.state()) if checkpoint else (0, 0.0)
     saved, last = -math.inf, clock()  # the first step is saved, so that a path that cannot be written shows at once
     # Between steps, numpy's idle BLAS threads spin on the cores that torch needs, which made steps four times slower.
-    one_blas_thread = ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1)
+    numpys_blas = ThreadpoolController().select(prefix="libscipy_openblas")
     try:
-        while done < 1:
-            schedule = min(done / _WARM_UP + 0.02, 1.0, (1 - done) / 0.7)
-            if not run.advance(loss, done, np.random.default_rng([seed, 11, steps]), rate * schedule, steps):
-                continue
-            steps, now = steps + 1, clock()
-            done = min(1.0, steps / budget.steps if budget.steps else done + (now - last) / max(budget.seconds, 1e-9))
-            last = now
-            if checkpoint and now - saved > CHECKPOINT_SECONDS:
-                checkpoint.write(run.state(), steps, done)
-                saved = now
-            progress(stage, done)
+        with numpys_blas.limit(limits=1), memory_kept():
+            while done < 1:
+                schedule = min(done / _WARM_UP + 0.02, 1.0, (1 - done) / 0.7)
+                if not run.advance(loss, done, np.random.default_rng([seed, 11, steps]), rate * schedule, steps):
+                    continue
+                steps, now = steps + 1, clock()
+                done = min(
+                    1.0, steps / budget.steps if budget.steps else done + (now - last) / max(budget.seconds, 1e-9)
+                )
+                last = now
+                if checkpoint and now - saved > CHECKPOINT_SECONDS:
+                    checkpoint.write(run.state(), steps, done)
+                    saved = now
+                progress(stage, done)
     finally:
-        one_blas_thread.restore_original_limits()
         if checkpoint and steps:
             checkpoint.write(run.state(), steps, done)
     network.zero_grad()

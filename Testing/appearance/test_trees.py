@@ -6,7 +6,13 @@ from sklearn.tree import DecisionTreeRegressor
 
 from LandmarkCRFLib.appearance import boosting
 from LandmarkCRFLib.appearance.canvas import Canvas
-from LandmarkCRFLib.appearance.peaks import find_peaks, neighbourhood, polynomial_peaks, promising_places
+from LandmarkCRFLib.appearance.peaks import (
+    find_peaks,
+    neighbourhood,
+    polynomial_peaks,
+    promising_places,
+    responses_by_fold,
+)
 from LandmarkCRFLib.appearance.trees import Trees, mean_response, stack
 
 
@@ -86,10 +92,9 @@ def test_peaks_are_apart_and_led_by_the_maximum():
     canvas, _ = random_canvas(random, (14, 14), (5, 5))
     folds, places = stack([random_trees(random, 4, 4, canvas.planes, (5, 5))], 1), canvas.lattice(0, 1)
     dense = mean_response(canvas.buffer, canvas.strides, folds, places)[:, 0]
-    around = canvas.flat(neighbourhood(2))
-    peaks, values = find_peaks(canvas.buffer, canvas.strides, folds, canvas.margin, places, around, 2.9, 6)
-    indices = canvas.locate(peaks)[1]
-    assert values[0, 0, 4] == dense.max()
+    peaks = find_peaks(canvas.buffer, canvas.strides, stack([folds], 1), (0, 1), canvas.margin, places, 2.9, 6)
+    indices = canvas.locate(peaks[0])[1]
+    assert responses_by_fold(canvas.buffer, canvas.strides, stack([folds], 1), (0, 1), peaks)[0, 0, 0] == dense.max()
     assert np.sort(np.linalg.norm(indices[:, None] - indices, axis=-1), 1)[:, 1].min() > 2.9
 
 

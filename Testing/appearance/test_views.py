@@ -4,7 +4,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from LandmarkCRFLib.appearance.augmentation import Augmentation, visible_part
-from LandmarkCRFLib.appearance.canvas import _blurred
+from LandmarkCRFLib.appearance.planes import _blurred
 from LandmarkCRFLib.appearance.protocol import Example
 from LandmarkCRFLib.appearance.view import whole_view
 from LandmarkCRFLib.appearance.working_image import WHITE, WorkingImage, _shrunk

@@ -9,9 +9,18 @@ import pytest
 from LandmarkCRFLib.crf.field import Evidence, Field, fit_terms
 from LandmarkCRFLib.crf.in_view import Box
 from LandmarkCRFLib.crf.inference import Decider, challengers
-from LandmarkCRFLib.crf.learning import Lesson, Recipe, descend, hinge, label_errors, mean_error, with_starting_energies
+from LandmarkCRFLib.crf.learning import (
+    Lesson,
+    Recipe,
+    descend,
+    hinge,
+    label_errors,
+    label_failures,
+    mean_error,
+    with_starting_energies,
+)
 from LandmarkCRFLib.crf.potentials import potential_named
-from LandmarkCRFLib.crf.selection import choose, recipes
+from LandmarkCRFLib.crf.selection import choose, recipes, with_fewest_failures
 from LandmarkCRFLib.progress import silent
 
 CHAIN = np.array([[50.0, 50], [55, 80], [52, 110], [45, 140]])
@@ -111,7 +120,7 @@ def test_the_shifted_chain_is_a_challenger_and_a_pin_selects_it():
     decider = make_decider()
     decision = decider.decide(evidence)
     assert decision.labels.tolist() == [1] * 4
-    assert [rival.labels.tolist() for rival in challengers(decision, np.array([0.01, 1]))] == [[1] * 4, [2] * 4]
+    assert [rival.labels.tolist() for rival in challengers(decision, np.array([0.01, 1]), 8.0)] == [[1] * 4, [2] * 4]
     assert decider.decide(evidence, {0: CHAIN[0] + [0, 31]}).labels[1:].tolist() == [2] * 3
 
 
@@ -180,3 +189,18 @@ def test_selection_rejects_a_recipe_that_does_not_learn():
     frozen, sound = Recipe(2, 1e-6, "none", 0, 1), Recipe(2, 0.1, "none", 0, 1)
     assert choose(field, groups, make_lessons(field, 45, 0), [frozen, sound], 40, "exact", 0, silent).recipe == sound
     assert len(recipes("full", sound)) == 1 + 204
+
+
+@pytest.mark.parametrize(("missing", "absent", "rises"), [(0.5, False, True), (1.8, True, False)])
+def test_missing_energies_move_to_where_fewer_answers_fail(missing, absent, rises):
+    field, random, lessons, failures = make_field(("vector",), missing), np.random.default_rng(0), [], []
+    for patient in range(60):
+        evidence, points = evidence_with(CHAIN, random), CHAIN.copy()
+        if absent:  # and something faint lies near its place
+            points[0], evidence.logits[0] = np.nan, -5
+        failures.append(label_failures(evidence, points, KNOWN, 8))
+        assert failures[-1][0, :2].tolist() == [not absent, absent]
+        lessons.append(Lesson((field.tables(evidence),), label_errors(evidence, points, KNOWN, 8), True, patient))
+    chosen = with_fewest_failures(field, lessons, failures)
+    assert ((chosen.missing > field.missing) == rises).all()
+    assert mean_error(chosen, lessons) < mean_error(field, lessons)

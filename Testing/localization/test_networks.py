@@ -130,7 +130,7 @@ def test_the_network_leaves_some_of_the_budget_to_the_other_stages(cases, monkey
     stages = []
     monkeypatch.setattr(fitting, "clock", lambda: stages.count("Training the network"))  # a second a step
     lcrf.train(cases(2), settings=settings_for("unet", steps=0), progress=lambda stage, _: stages.append(stage))
-    assert 24 <= stages.count("Training the network") <= 29  # of 300 s times the effort
+    assert 7 <= stages.count("Training the network") <= 11  # of 120 s times the effort
 
 
 def test_joint_training_of_one_landmark_has_no_histogram(tmp_path):

@@ -247,3 +247,21 @@ def test_a_picture_of_another_known_pixel_size_is_rescaled(tmp_path):
     model, truth = lcrf.train(lcrf.read_dataset(tmp_path), settings={"effort": 0.1}), picture(100, 0.75)
     found = model.predict(tmp_path / "100.png", spacing_mm=0.75).positions
     assert max(math.dist(found[name], at) for name, at in truth.items()) < 4
+
+
+def test_a_landmark_of_one_patient_is_found_and_lets_no_held_out_case_teach_the_judge(tmp_path):
+    cases = [([image], truth) for image, truth in (spine_phantom(seed, landmarks=4, crop=False) for seed in range(9))]
+    folder = tmp_path / "cases"
+    table_dataset(folder, cases)
+    table = list(csv.DictReader((folder / "landmarks.csv").read_text().splitlines()))
+    for row in table:
+        rare = row["landmark"] == "L5-S1" and row["case"] != table[0]["case"]
+        row.update({"status": "unknown", "x": "", "y": ""} if rare else {"status": "placed"})
+    with (folder / "landmarks.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, table[0])
+        writer.writeheader()
+        writer.writerows(table)
+    model = lcrf.train(lcrf.read_dataset(folder), settings={"effort": 0.2})
+    taught = model.appearance.judge.taught.sum(0)
+    assert dict(zip(model.names, taught, strict=True)) == dict.fromkeys(model.names, 3) | {"L5-S1": 2}
+    assert model.predict(cases[0][0]).positions["L5-S1"] == pytest.approx(cases[0][1]["L5-S1"], abs=2)

@@ -149,15 +149,16 @@ def test_a_bad_choice_changes_nothing(logic, points):
     assert logic.landmarks(points) == before
 
 
-def test_confidence_alternatives_and_the_conservative_factor(logic, points, expected, shift):
+def test_confidence_alternatives_and_the_conservative_factor(logic, points, expected):
     assert {name: one.confidence for name, one in logic.landmarks(points).items()} == pytest.approx(expected.confidence)
-    unsure = expected.resolve(shift)  # a plain phantom may leave no doubt, but a wrong pin does
+    pins = {"L5-S1": None}
+    unsure = expected.resolve(pins)  # a plain phantom may leave no doubt, but a chain without its anchor does
     assert unsure.alternatives()
-    logic.resolve(points, nodes.mapped(nodes.ras, shift))
+    logic.resolve(points, pins)
     for number, alternative in enumerate(unsure.alternatives(), 1):
         logic.resolve(points, alternative=number)
         nodes.assert_same(nodes.positions(points), in_ras(alternative))
-    logic.resolve(points, unpin=shift, conservative=1)
+    logic.resolve(points, unpin=pins, conservative=1)
     assert list(nodes.positions(points).values()) == [None] * 7
 
 

@@ -147,7 +147,10 @@ def test_doubtful_points_come_first_and_are_coloured(localized, expected):
             if position:
                 x, y = localized.view.pixel(nodes.ras(position))
                 colour = DOUBTFUL_COLOUR if result.confidence[name] < 0.8 else SURE_COLOUR
-                assert np.abs(picture[y - 3 : y + 4, x - 3 : x + 4] / 255 - colour).max(axis=2).min() < 0.05, name
+                assert (
+                    np.abs(picture[max(0, y - 3) : y + 4, max(0, x - 3) : x + 4] / 255 - colour).max(axis=2).min()
+                    < 0.05
+                ), name
         localized.press("alternativeButton")
     shows(localized, expected)
     assert localized["alternativeLabel"].text() == f"Solution 1 of {len(solutions)}"

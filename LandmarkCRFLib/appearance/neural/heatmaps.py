@@ -106,9 +106,7 @@ class Heatmaps:
 
     def hypotheses(self, most: int) -> Hypotheses:
         positions = self.view.to_frame(np.concatenate([strongest_peaks(some, most) for some in self._pieces()]))
-        logits = self.logits_at(positions)
-        order = np.arange(len(logits))[:, None], np.argsort(-logits, axis=1, kind="stable")
-        return Hypotheses(positions[order], logits[order][..., None])
+        return Hypotheses(positions, self.logits_at(positions)[..., None]).best_first()
 
     def logits_at(self, positions: np.ndarray) -> np.ndarray:
         """The log odds that a landmark is in or next to the cell of each of its `positions` (landmark, place, axis)."""

@@ -22,7 +22,7 @@ from .batches import Batch, Sampler
 from .detector import NetworkDetector
 from .heatmaps import heatmap_loss
 
-HELD_BACK_UNTIL = 0.75  # of the budget
+HELD_BACK_UNTIL = 2 / 3  # of the budget
 _AVERAGED_SHARE = 0.03  # of the budget: a mean over it stands in for the small steps with which training ends
 _VIEWS_OF_A_CASE = 12
 _FEWEST_VIEWS = 12
