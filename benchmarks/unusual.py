@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from problems import PROBLEMS, write_dataset
+from run import compile_kernels
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.localization.confidence import agree
@@ -71,6 +72,8 @@ def main():
     parser.add_argument("--limit", metavar="S", type=float, default=900, help="a problem that takes longer has failed")
     parser.add_argument("-o", "--output", metavar="DIR", type=Path, help="keeps the data sets and models")
     options, failed = parser.parse_args(), False
+    for dimension in (2, 3):
+        compile_kernels(dimension)
     print(f"| {' | '.join(TITLES)} |\n| --- |{' ---: |' * (len(TITLES) - 1)}", flush=True)
     for name in options.only or PROBLEMS:
         with tempfile.TemporaryDirectory() as scratch, multiprocessing.get_context("spawn").Pool(1) as aside:

@@ -84,12 +84,12 @@ class Judge:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Logits (place, landmark), and the grid steps (place, landmark, axis) from there to the landmark.
 
-        If `whose` names a landmark for each place, that is the only one.
+        If `whose` names a landmark for each place, there are two: that one, and anyone at all, who has no steps.
         """
         offsets, folds = self.probes @ canvas.strides, slice(*fold_span(fold, len(self.folds)))
         shares = (self.taught[folds] / self.taught[folds].sum(0).clip(1)).astype(np.float32)
-        shape = (1 + canvas.dimension, shares.shape[1])
-        outputs = np.empty((len(places), shape[0], shape[1] if whose is None else 1), np.float32)
+        known, shape = self.knows(fold), (1 + canvas.dimension, shares.shape[1])
+        outputs = np.zeros((len(places), shape[0], shape[1] if whose is None else 2), np.float32)
 
         def judge(start: int) -> None:
             some = slice(start, start + _BLOCK)
@@ -97,7 +97,12 @@ class Judge:
             read_probes(canvas.buffer, places[some], offsets, inputs)
             each = [activations(layers, inputs)[-1].reshape(-1, *shape) for layers in self.folds[folds]]
             mean = (shares[:, None, None] * each).sum(0)
-            outputs[some] = mean if whose is None else np.take_along_axis(mean, whose[some, None, None], 2)
+            if whose is None:
+                outputs[some] = mean
+                return
+            outputs[some, :, :1] = np.take_along_axis(mean, whose[some, None, None], 2)
+            chances = (known / (1 + np.exp(-mean[:, 0].clip(-30)))).sum(1).clip(1e-6, 0.95)
+            outputs[some, 0, 1] = np.log(chances / (1 - chances))
 
         parallel_map(judge, range(0, len(places), _BLOCK))
         moves = outputs[:, 1:]

@@ -25,7 +25,7 @@ _HEATED = 2000  # grid points; the others fail the cascade and show as zero
 class JudgedTrees:
     trees: TreeDetector
     judge: Judge
-    sources = 1
+    sources = 2  # how much a place looks like the landmark, and how much like any landmark
 
     @classmethod
     def read(cls, archive: Archive, group: str, plan: DetectorPlan, count: int, channels: int) -> "JudgedTrees":
@@ -62,14 +62,15 @@ class JudgedTrees:
         return self.rate(sheet, sheet.view.to_frame(chosen), fold).best_first()
 
     def rate(self, sheet: Sheet, positions: np.ndarray, fold: int | None) -> Hypotheses:
-        """The mean of both logits at `positions` (landmark, place, axis), and the peaks that these lie next to."""
+        """The logits at `positions` (landmark, place, axis), and the peaks that these lie next to."""
         places = sheet.places_at(positions)
         positions, logits = self.trees.rate(sheet, places, fold)
         judged = np.nonzero((places >= 0) & self.judge.knows(fold)[:, None])
         by_judge, moves = self.judge.verdicts(sheet.canvas, places[judged], fold, judged[0])
         moved = sheet.view.to_frame(sheet.canvas.locate(places[judged])[1] + moves[:, 0])
         positions[judged] += _JUDGES_SAY * (moved - positions[judged])
-        logits[judged] = (logits[judged] + by_judge) / 2
+        logits = logits.repeat(2, -1)
+        logits[judged] = np.column_stack([(logits[judged][:, 0] + by_judge[:, 0]) / 2, by_judge[:, 1]])
         return Hypotheses(positions, logits)
 
 

@@ -29,7 +29,8 @@ class Hypotheses(NamedTuple):
     logits: np.ndarray  # (N, H, source): each source of heatmaps gives its own unary potential
 
     def best_first(self) -> "Hypotheses":
-        order = np.arange(len(self.logits))[:, None], np.argsort(-self.logits.mean(-1), axis=1, kind="stable")
+        """By the first source."""
+        order = np.arange(len(self.logits))[:, None], np.argsort(-self.logits[..., 0], axis=1, kind="stable")
         return Hypotheses(self.positions[order], self.logits[order])
 
 

@@ -9,7 +9,7 @@ from ..crf.in_view import IN_VIEW
 from ..crf.inference import Decision, challengers
 
 TOLLS = np.array([0.15, 0.4, 0.9, 1.8])  # as shares of the margin that learning asked for
-CLUES = 16
+CLUES = 17
 _LOWEST_LOGIT = -10.0
 
 
@@ -44,6 +44,7 @@ def clues(
     return np.column_stack(
         [
             own,
+            np.where(chosen, np.fmax(decision.evidence.logits[rows, labels - 1, 0], _LOWEST_LOGIT), _LOWEST_LOGIT),
             logits.max(1),
             nearness @ own,
             np.full(len(rows), own[chosen].mean() if chosen.any() else _LOWEST_LOGIT),

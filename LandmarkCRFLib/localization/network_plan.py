@@ -14,7 +14,7 @@ from ..settings import Chooser, checked_settings
 
 Localizer = Literal["trees", "unet", "cpm", "joint", "trees+unet"]
 
-_SECONDS_A_CASE, _LEAST_SECONDS, _MOST_SECONDS = 4.0, 120.0, 300.0
+_SECONDS_A_CASE, _LEAST_SECONDS, _MOST_SECONDS = 3.0, 100.0, 300.0
 MOST_BATCH_CELLS = 4_000_000
 _USUAL_CELLS, _LARGEST_PATCH = 6_000, 40_000  # on a CPU
 _LONGEST_PATCH = 2000

@@ -84,8 +84,7 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, surve
     choose("neighbours", 12)
     check_potentials(choose("potentials", _potentials(survey.mean)), dimension)
     choose("tail", 10.0)
-    deviations = [0] if rescale or size_deviation < 0.05 else [-1.5, 0, 1.5] if size_deviation < 0.1 else range(-2, 3)
-    choose("scales", tuple(np.exp(np.multiply(deviations, size_deviation)).tolist()))
+    choose("scales", (1.0,) if rescale else _scales(size_deviation, cases))
     choose("refinement", "unknown")
     choose("node_limit", 30_000)
 
@@ -116,6 +115,14 @@ def _spacing(distances: np.ndarray, extent: np.ndarray, voxel: float) -> float:
         spacing = min(max(spacing, np.nanmax(apart) / 60), nearest / 5.7)
         spacing = np.clip(spacing, extent.max() / 200, extent.max() / 64)
     return float(max(spacing, voxel, (extent.prod() / _USUAL_GRID_POINTS) ** (1 / len(extent))))
+
+
+def _scales(deviation: float, cases: int) -> tuple[float, ...]:
+    """Few cases may not show how much size varies, so they count with the most that it plausibly does."""
+    if deviation * (1 + 2 / cases**0.5) < 0.05:
+        return (1.0,)
+    steps = [-1.5, 0, 1.5] if deviation < 0.1 else range(-2, 3)
+    return tuple(np.exp(np.multiply(steps, max(deviation, 0.06))).tolist())
 
 
 def _potentials(mean: np.ndarray) -> tuple[str, ...]:

@@ -67,11 +67,11 @@ def test_an_untrained_network_does_not_pass_that_test(cases):
     assert success(lcrf.train(cases(2), settings=settings_for("unet", steps=1, learning_rate=1e-6)))[0] < 0.7
 
 
-def test_each_of_two_sources_knows_the_right_hypothesis(trained):
+def test_the_network_and_the_trees_each_know_the_right_hypothesis(trained):
     image, truth = spine_phantom(100, landmarks=4, crop=False)
     model = trained("trees+unet", 2)
     evidence = model.predict(image)._decision.evidence
-    assert evidence.logits.shape == (4, 15, 2) and model.decider.field.unaries == 8
+    assert evidence.logits.shape == (4, 15, 3) and model.decider.field.unaries == 12
     assert np.array_equal(np.isnan(evidence.logits).any(-1), np.isnan(evidence.positions[..., 0]))
     for source in range(2):
         best = evidence.positions[range(4), np.nanargmax(evidence.logits[..., source], 1)]
@@ -130,7 +130,7 @@ def test_the_network_leaves_some_of_the_budget_to_the_other_stages(cases, monkey
     stages = []
     monkeypatch.setattr(fitting, "clock", lambda: stages.count("Training the network"))  # a second a step
     lcrf.train(cases(2), settings=settings_for("unet", steps=0), progress=lambda stage, _: stages.append(stage))
-    assert 7 <= stages.count("Training the network") <= 11  # of 120 s times the effort
+    assert 5 <= stages.count("Training the network") <= 9  # of 100 s times the effort
 
 
 def test_joint_training_of_one_landmark_has_no_histogram(tmp_path):

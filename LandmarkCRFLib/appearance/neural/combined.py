@@ -20,7 +20,7 @@ _SAME = 0.7 * PEAK_GAP  # grid steps within which two proposals mean one place
 class CombinedDetector:
     trees: JudgedTrees
     network: NetworkDetector
-    sources = 2
+    sources = 3  # the network, then the trees' two
 
     def propose(self, image: WorkingImage) -> Hypotheses:
         return self.search(image, whole_view(image, self.trees.trees.plan.spacing))
@@ -47,9 +47,9 @@ class CombinedDetector:
         by_trees = self.trees.search(sheet, self.trees.trees.peaks(sheet, fold), fold)
         heatmaps = self.network.heatmaps(image, view, plan.spacing)
         positions = merged(heatmaps.hypotheses(plan.hypotheses).positions, by_trees.positions, _SAME * plan.spacing)
-        logits = np.stack([self.trees.rate(sheet, positions, fold).logits[..., 0], heatmaps.logits_at(positions)], -1)
+        logits = np.dstack([heatmaps.logits_at(positions), self.trees.rate(sheet, positions, fold).logits])
         # Either one's favourites stay, however little the other thinks of them.
-        doubts = np.logaddexp(0, -np.nan_to_num(logits, nan=-1e9))
+        doubts = np.logaddexp(0, -np.nan_to_num(logits[..., :2], nan=-1e9))
         ranks = doubts.argsort(1, kind="stable").argsort(1).min(-1)
         rows, total = np.arange(len(logits))[:, None], doubts.sum(-1)
         kept = np.lexsort((total, ranks))[:, : plan.hypotheses]
@@ -64,7 +64,7 @@ def stand_ins(by_trees: Sequence[HeldOut], unseen: Sequence[Example]) -> list[He
     """
     patients = {example.patient for example in unseen}
     return [
-        replace(held, hypotheses=held.hypotheses._replace(logits=held.hypotheses.logits.repeat(2, -1)))
+        replace(held, hypotheses=held.hypotheses._replace(logits=held.hypotheses.logits[..., [0, 0, 1]]))
         for held in by_trees
         if held.example.patient not in patients
     ]
