@@ -59,8 +59,8 @@ def choose(
     training = [lesson for lesson in lessons if lesson.patient not in held_back]
     if not validation:
         return Choice(candidates[0], steps)
-    # The fewer the patients, the more of a difference is chance.
-    clearly = 1 - 0.5 / np.sqrt(len(held_back))
+    # The fewer the patients, the more of a difference is chance: one miscounted chain can double the error.
+    clearly = 1 / (1 + 2 / np.sqrt(len(held_back)))
     trial = _Trial(start, groups, training, validation, max(1, steps // _CHECKS), rivals, seed, clearly)
     errors, choices = zip(*executor.map(trial, candidates, progress, _STAGE), strict=True)
     return choices[np.argmin([clearly * errors[0], *errors[1:]])]

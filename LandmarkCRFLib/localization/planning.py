@@ -18,6 +18,8 @@ from .survey import Survey
 
 _USUAL_GRID_POINTS = 300_000
 _FULL_GRAPH_UP_TO = 20
+_SMALL_GRAPH = 15  # landmarks, with which more scales cost hardly any time
+_VIEWED_GRID_POINTS = 30_000_000
 # Augmentation covers poses up to these; beyond them, cases are aligned and a new image's pose is searched.
 _MILD_ROTATION, _MILD_SCALING = 35.0, 1.35
 
@@ -61,7 +63,7 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, surve
         raise InputError(f"the setting 'reach' needs {dimension} numbers, not {len(reach)}")
     choose("trees", _scaled(110 if flat else 120, plenty * work**0.5, 24))
     choose("depth", 5)
-    choose("views", _scaled(900 if flat else 150, effort, 30))
+    choose("views", _scaled(np.clip(_VIEWED_GRID_POINTS / np.prod(extent / spacing), 150, 900), effort, 30))
     choose("samples", _scaled(3500, work**0.5, 1000))
     choose("judge_steps", _scaled(1600, plenty * effort, 150))
     choose("hypotheses", 15)
@@ -84,7 +86,7 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any] | None = None, surve
     choose("neighbours", 12)
     check_potentials(choose("potentials", _potentials(survey.mean)), dimension)
     choose("tail", 10.0)
-    choose("scales", (1.0,) if rescale else _scales(size_deviation, cases))
+    choose("scales", (1.0,) if rescale else _scales(size_deviation, cases, count))
     choose("refinement", "unknown")
     choose("node_limit", 30_000)
 
@@ -117,11 +119,11 @@ def _spacing(distances: np.ndarray, extent: np.ndarray, voxel: float) -> float:
     return float(max(spacing, voxel, (extent.prod() / _USUAL_GRID_POINTS) ** (1 / len(extent))))
 
 
-def _scales(deviation: float, cases: int) -> tuple[float, ...]:
+def _scales(deviation: float, cases: int, count: int) -> tuple[float, ...]:
     """Few cases may not show how much size varies, so they count with the most that it plausibly does."""
     if deviation * (1 + 2 / cases**0.5) < 0.05:
         return (1.0,)
-    steps = [-1.5, 0, 1.5] if deviation < 0.1 else range(-2, 3)
+    steps = range(-2, 3) if deviation >= 0.1 or count <= _SMALL_GRAPH else [-1.5, 0, 1.5]
     return tuple(np.exp(np.multiply(steps, max(deviation, 0.06))).tolist())
 
 
