@@ -25,7 +25,7 @@ _HEATED = 2000  # grid points; the others fail the cascade and show as zero
 class JudgedTrees:
     trees: TreeDetector
     judge: Judge
-    sources = 2  # how much a place looks like the landmark, and how much like any landmark
+    sources = ("unary", "unary:any")  # how much a place looks like the landmark, and how much like any landmark
 
     @classmethod
     def read(cls, archive: Archive, group: str, plan: DetectorPlan, count: int, channels: int) -> "JudgedTrees":

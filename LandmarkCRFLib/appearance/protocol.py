@@ -54,7 +54,8 @@ class HeldOut:
 
 class Appearance(Protocol):
     @property
-    def sources(self) -> int: ...
+    def sources(self) -> tuple[str, ...]:
+        """The names of the unary potentials, in the order of the hypotheses' logits."""
 
     def propose(self, image: WorkingImage) -> Hypotheses: ...
 

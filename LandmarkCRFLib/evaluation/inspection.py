@@ -36,7 +36,8 @@ class LearnedGraph(NamedTuple):
 
 def graph_of(model: Model) -> LearnedGraph:
     field = model.decider.field
-    cliques = [("unary", (index % len(model.names),)) for index in range(field.unaries)]
+    cliques: list[tuple[str, tuple[int, ...]]]
+    cliques = [(source, (k,)) for source in model.appearance.sources for k in range(len(model.names))]
     cliques += [(terms.kind, tuple(clique)) for terms in field.terms for clique in terms.cliques.tolist()]
     potentials = [
         LearnedPotential(*clique, weight, missing)

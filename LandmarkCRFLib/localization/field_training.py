@@ -109,7 +109,7 @@ def _starting_graph(
     edges = starting_edges(plan.topology, distances, plan.neighbours, own)
     triples = corner_triples(edges, distances)
     triples = triples[np.isfinite(shapes[:, triples, 0]).all(-1).any(0)]
-    sources, ready = trained.appearance.sources, {terms.kind: terms.cliques for terms in trained.terms}
+    sources, ready = len(trained.appearance.sources), {terms.kind: terms.cliques for terms in trained.terms}
     cliques, groups, weights = {}, [np.arange(sources).repeat(count)], [np.full(sources * count, 1 / sources)]
     for index, kind in enumerate(sorted(dict.fromkeys([*ready, *plan.potentials]), key=arity_of)):
         some = ready.get(kind, edges if arity_of(kind) == 2 else triples)

@@ -77,7 +77,7 @@ def load_model(path: PathLike) -> Model:
             scout = TreeDetector.read(archive, "scout", scout_plan(plan), min(count, SCOUTED_LANDMARKS), channels)
         precision = PrecisionStage.read(archive, precision_plan(plan), count, channels, len(plan.reach))
         field, refillable = (
-            _read_field(archive, header, appearance.sources),
+            _read_field(archive, header, len(appearance.sources)),
             archive.array("field/refillable", "b", count),
         )
         decider = Decider(field, plan.scales, plan.node_limit, plan.refinement, refillable, plan.radius)

@@ -11,7 +11,7 @@ from LandmarkCRFLib.localization.planning import make_plan
 
 def test_it_prints_what_was_kept_and_removed(run):
     rows = {words[0]: words[1:] for words in map(str.split, run("inspect model.lcrf").out.splitlines()) if words}
-    assert rows["unary"] == ["4", "0"]
+    assert rows["unary"] == rows["unary:any"] == ["4", "0"]
     assert sum(map(int, rows["distance"])) == 6  # a full graph of four landmarks
 
 

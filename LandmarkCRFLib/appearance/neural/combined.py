@@ -20,7 +20,7 @@ _SAME = 0.7 * PEAK_GAP  # grid steps within which two proposals mean one place
 class CombinedDetector:
     trees: JudgedTrees
     network: NetworkDetector
-    sources = 3  # the network, then the trees' two
+    sources = ("unary:network", *JudgedTrees.sources)
 
     def propose(self, image: WorkingImage) -> Hypotheses:
         return self.search(image, whole_view(image, self.trees.trees.plan.spacing))

@@ -23,7 +23,7 @@ _STRIDE = 1 / 3  # of a window (thesis 8.2.1)
 
 
 class NetworkDetector:
-    sources = 1
+    sources = ("unary",)
 
     def __init__(self, network: nn.Module, design: Design) -> None:
         self.design, self._runner = design, Runner(network)
