@@ -80,8 +80,8 @@ def train_field(
     order = order[np.argsort(order >= real, kind="stable")][: max(12, _LESSON_BYTES // size)]
     lessons = parallel_map(lesson, order, part(progress, 0, 0.1), "Preparing the graph")
     start = with_starting_energies(start, groups, lessons)
-    # A potential's own weight is trusted as far as there are patients to learn it from.
-    trust = 0.7 * min(1.0, len({held.example.patient for held in held_out}) / 100)
+    # Own weights need some patients to learn from; but held back longer, they miss which landmark anchors a chain.
+    trust = 0.7 * min(1.0, len({held.example.patient for held in held_out}) / 20)
     usual = Recipe(plan.margin, plan.learning_rate, plan.regularization, plan.regularization_weight, trust)
     choice = Choice(usual, plan.learning_steps)
     if plan.search != "none" and plan.learning_steps:
