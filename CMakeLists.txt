@@ -24,6 +24,7 @@ slicerMacroBuildScriptedModule(
 # BEGIN files
   SCRIPTS
     LandmarkCRFLib/__init__.py
+    LandmarkCRFLib/adam.py
     LandmarkCRFLib/appearance/__init__.py
     LandmarkCRFLib/appearance/augmentation.py
     LandmarkCRFLib/appearance/boosting.py
@@ -38,6 +39,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/appearance/neural/design.py
     LandmarkCRFLib/appearance/neural/detector.py
     LandmarkCRFLib/appearance/neural/heatmaps.py
+    LandmarkCRFLib/appearance/neural/joint_loss.py
     LandmarkCRFLib/appearance/neural/training.py
     LandmarkCRFLib/appearance/peaks.py
     LandmarkCRFLib/appearance/perceptron.py
@@ -61,7 +63,6 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/cli/check.py
     LandmarkCRFLib/cli/console.py
     LandmarkCRFLib/cli/demo.py
-    LandmarkCRFLib/cli/destinations.py
     LandmarkCRFLib/cli/evaluate.py
     LandmarkCRFLib/cli/inspect.py
     LandmarkCRFLib/cli/main.py
@@ -70,15 +71,10 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/cli/segment.py
     LandmarkCRFLib/cli/train.py
     LandmarkCRFLib/cli/train_segmenter.py
-    LandmarkCRFLib/cli/worker.py
-    LandmarkCRFLib/cli/worker_example.py
-    LandmarkCRFLib/cli/worker_inputs.py
-    LandmarkCRFLib/cli/worker_install.py
-    LandmarkCRFLib/cli/worker_localizing.py
-    LandmarkCRFLib/cli/worker_segmenting.py
-    LandmarkCRFLib/cli/worker_studies.py
-    LandmarkCRFLib/cli/worker_training.py
     LandmarkCRFLib/cluster.py
+    LandmarkCRFLib/components.py
+    LandmarkCRFLib/confidence/__init__.py
+    LandmarkCRFLib/confidence/features.py
     LandmarkCRFLib/crf/__init__.py
     LandmarkCRFLib/crf/field.py
     LandmarkCRFLib/crf/gibbs.py
@@ -98,40 +94,24 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/crf/search/pool.py
     LandmarkCRFLib/crf/search/triples.py
     LandmarkCRFLib/crf/selection.py
-    LandmarkCRFLib/crf/shapes.py
     LandmarkCRFLib/crf/solver.py
     LandmarkCRFLib/crf/topology.py
     LandmarkCRFLib/crf/uai.py
     LandmarkCRFLib/data/__init__.py
-    LandmarkCRFLib/data/archive.py
     LandmarkCRFLib/data/cases.py
     LandmarkCRFLib/data/check.py
-    LandmarkCRFLib/data/copies.py
     LandmarkCRFLib/data/dataset.py
-    LandmarkCRFLib/data/dicom.py
-    LandmarkCRFLib/data/files.py
-    LandmarkCRFLib/data/geometry.py
-    LandmarkCRFLib/data/images.py
+    LandmarkCRFLib/data/destinations.py
+    LandmarkCRFLib/data/duplicates.py
     LandmarkCRFLib/data/inputs.py
-    LandmarkCRFLib/data/intake.py
-    LandmarkCRFLib/data/itk.py
-    LandmarkCRFLib/data/landmark_tables.py
-    LandmarkCRFLib/data/landmarks.py
-    LandmarkCRFLib/data/limits.py
-    LandmarkCRFLib/data/markups.py
-    LandmarkCRFLib/data/mask_files.py
     LandmarkCRFLib/data/masks.py
     LandmarkCRFLib/data/naming.py
-    LandmarkCRFLib/data/nifti.py
     LandmarkCRFLib/data/outputs.py
     LandmarkCRFLib/data/phantoms.py
-    LandmarkCRFLib/data/pictures.py
     LandmarkCRFLib/data/pins.py
     LandmarkCRFLib/data/scan.py
-    LandmarkCRFLib/data/shapes.py
-    LandmarkCRFLib/data/stamps.py
-    LandmarkCRFLib/data/tables.py
-    LandmarkCRFLib/data/tps.py
+    LandmarkCRFLib/data/shape_check.py
+    LandmarkCRFLib/data/validation.py
     LandmarkCRFLib/errors.py
     LandmarkCRFLib/evaluation/__init__.py
     LandmarkCRFLib/evaluation/batch.py
@@ -151,28 +131,34 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/evaluation/segment_scoring.py
     LandmarkCRFLib/evaluation/study.py
     LandmarkCRFLib/executors.py
-    LandmarkCRFLib/localization/__init__.py
-    LandmarkCRFLib/localization/confidence.py
-    LandmarkCRFLib/localization/decoys.py
-    LandmarkCRFLib/localization/examples.py
-    LandmarkCRFLib/localization/field_training.py
-    LandmarkCRFLib/localization/joint_training.py
-    LandmarkCRFLib/localization/localizers.py
-    LandmarkCRFLib/localization/model.py
-    LandmarkCRFLib/localization/model_file.py
-    LandmarkCRFLib/localization/network_plan.py
-    LandmarkCRFLib/localization/network_training.py
-    LandmarkCRFLib/localization/plan.py
-    LandmarkCRFLib/localization/planning.py
-    LandmarkCRFLib/localization/pose_search.py
-    LandmarkCRFLib/localization/rehearsal.py
-    LandmarkCRFLib/localization/result.py
-    LandmarkCRFLib/localization/rolls.py
-    LandmarkCRFLib/localization/settings.py
-    LandmarkCRFLib/localization/stages.py
-    LandmarkCRFLib/localization/survey.py
-    LandmarkCRFLib/localization/symmetry.py
-    LandmarkCRFLib/localization/training.py
+    LandmarkCRFLib/geometry/__init__.py
+    LandmarkCRFLib/geometry/grids.py
+    LandmarkCRFLib/geometry/landmarks.py
+    LandmarkCRFLib/geometry/masks.py
+    LandmarkCRFLib/geometry/procrustes.py
+    LandmarkCRFLib/io/__init__.py
+    LandmarkCRFLib/io/annotations/__init__.py
+    LandmarkCRFLib/io/annotations/landmark_tables.py
+    LandmarkCRFLib/io/annotations/markups.py
+    LandmarkCRFLib/io/annotations/mask_files.py
+    LandmarkCRFLib/io/annotations/tps.py
+    LandmarkCRFLib/io/archive.py
+    LandmarkCRFLib/io/files.py
+    LandmarkCRFLib/io/images/__init__.py
+    LandmarkCRFLib/io/images/dicom.py
+    LandmarkCRFLib/io/images/itk.py
+    LandmarkCRFLib/io/images/nifti.py
+    LandmarkCRFLib/io/images/pictures.py
+    LandmarkCRFLib/io/images/reader.py
+    LandmarkCRFLib/io/signatures.py
+    LandmarkCRFLib/io/tables.py
+    LandmarkCRFLib/kernels.py
+    LandmarkCRFLib/limits.py
+    LandmarkCRFLib/model/__init__.py
+    LandmarkCRFLib/model/model.py
+    LandmarkCRFLib/model/model_file.py
+    LandmarkCRFLib/model/result.py
+    LandmarkCRFLib/names.py
     LandmarkCRFLib/networks/__init__.py
     LandmarkCRFLib/networks/allocator.py
     LandmarkCRFLib/networks/availability.py
@@ -183,6 +169,16 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/networks/optimizer.py
     LandmarkCRFLib/networks/weights.py
     LandmarkCRFLib/parallel.py
+    LandmarkCRFLib/planning/__init__.py
+    LandmarkCRFLib/planning/fingerprint.py
+    LandmarkCRFLib/planning/network_plan.py
+    LandmarkCRFLib/planning/overrides.py
+    LandmarkCRFLib/planning/plan.py
+    LandmarkCRFLib/planning/rules.py
+    LandmarkCRFLib/planning/stages.py
+    LandmarkCRFLib/pose/__init__.py
+    LandmarkCRFLib/pose/axial_alignment.py
+    LandmarkCRFLib/pose/search.py
     LandmarkCRFLib/progress.py
     LandmarkCRFLib/scene/__init__.py
     LandmarkCRFLib/scene/base_logic.py
@@ -230,6 +226,25 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/segmentation/training.py
     LandmarkCRFLib/segmentation/vnet.py
     LandmarkCRFLib/settings.py
+    LandmarkCRFLib/training/__init__.py
+    LandmarkCRFLib/training/calibration.py
+    LandmarkCRFLib/training/examples.py
+    LandmarkCRFLib/training/graph.py
+    LandmarkCRFLib/training/localizers.py
+    LandmarkCRFLib/training/mirroring.py
+    LandmarkCRFLib/training/network_training.py
+    LandmarkCRFLib/training/pipeline.py
+    LandmarkCRFLib/training/synthetic_failures.py
+    LandmarkCRFLib/worker/__init__.py
+    LandmarkCRFLib/worker/__main__.py
+    LandmarkCRFLib/worker/example.py
+    LandmarkCRFLib/worker/inputs.py
+    LandmarkCRFLib/worker/install.py
+    LandmarkCRFLib/worker/localizing.py
+    LandmarkCRFLib/worker/segmenting.py
+    LandmarkCRFLib/worker/server.py
+    LandmarkCRFLib/worker/studies.py
+    LandmarkCRFLib/worker/training.py
   RESOURCES
     LICENSE.txt
     Resources/Icons/LandmarkCRF.png

@@ -1,5 +1,9 @@
-"""The error that users are meant to read."""
+"""The errors that users are meant to read."""
 
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message is one line that names the file or value, and the cause."""
+
+
+class SettingError(InputError):
+    """A setting's name or value cannot be used. A front end can add the name of the file that it came from."""

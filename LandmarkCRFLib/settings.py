@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from .errors import InputError
+from .errors import SettingError
 
 
 def checked_settings(settings: Mapping[str, Any], types: Mapping[str, Any]) -> dict[str, Any]:
@@ -15,11 +15,11 @@ def checked_settings(settings: Mapping[str, Any], types: Mapping[str, Any]) -> d
     for name, value in settings.items():
         if name not in types:
             hint = "".join(f"; did you mean {like!r}?" for like in difflib.get_close_matches(str(name), types, 1))
-            raise InputError(f"there is no setting named {name!r}{hint}")
+            raise SettingError(f"there is no setting named {name!r}{hint}")
         try:
             checked[name] = msgspec.convert(value, types[name])
         except msgspec.ValidationError as error:
-            raise InputError(f"the setting {name!r} cannot be {value!r}: {error}") from None
+            raise SettingError(f"the setting {name!r} cannot be {value!r}: {error}") from None
     return checked
 
 

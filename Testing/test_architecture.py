@@ -1,32 +1,24 @@
-"""Imports point one way."""
+"""Imports point one way, between folders and inside them."""
 
 import ast
 import sys
 from importlib.util import resolve_name
 from pathlib import Path
 
-import pytest
-
 LIBRARY = Path(__file__).parents[1] / "LandmarkCRFLib"
-SOURCES = sorted(path.relative_to(LIBRARY) for path in LIBRARY.rglob("*.py"))
-
-FOR_ALL = {path.stem for path in LIBRARY.glob("*.py")}
-CORE = {"data", "crf", "networks", "appearance", "localization", "segmentation", "evaluation"}
-MAY_IMPORT = {
-    "data": set(),
-    "crf": set(),
-    "networks": {"data"},
-    "appearance": {"data", "networks"},
-    "localization": {"data", "crf", "networks", "appearance"},
-    "segmentation": {"data", "crf", "networks", "appearance", "localization"},
-    "evaluation": CORE,
-    "batches": CORE,
-    "cli": CORE | {"batches"},
-    "scene": CORE | {"batches"},
+SOURCES = {
+    ".".join(path.relative_to(LIBRARY.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in sorted(LIBRARY.rglob("*.py"))
 }
+
+# Each folder may import those before it, and the top-level modules.
+LAYERS = [
+    "geometry", "io", "data", "crf", "networks", "appearance", "pose", "confidence", "planning", "model", "training",
+    "segmentation", "evaluation", "batches", "worker", "cli", "scene",
+]  # fmt: skip
 APPLICATION = {"slicer", "qt", "ctk", "vtk", "vtkmodules"}
 BUNDLED_WITH_SLICER = {"numpy", "scipy", "SimpleITK", "PIL", "pydicom"}
-ONLY_IN_THE_WORKER = {Path("data/archive.py")}
+FILE_FORMATS = {"PIL", "pydicom"}
 
 
 def imported_modules(code, package):
@@ -39,9 +31,25 @@ def imported_modules(code, package):
             yield from ([*base.split("."), alias.name] for alias in node.names)
 
 
-def imports_of(source):
-    package = ".".join([LIBRARY.name, *source.parent.parts])
-    return list(imported_modules((LIBRARY / source).read_text(encoding="utf-8"), package))
+def imports_of(module):
+    """The library's modules and the third-party packages that a module imports."""
+    path, inside, outside = SOURCES[module], set(), set()
+    package = module if path.stem == "__init__" else module.rpartition(".")[0]
+    for parts in imported_modules(path.read_text(encoding="utf-8"), package):
+        if parts[0] == LIBRARY.name:
+            inside.add(".".join(parts if ".".join(parts) in SOURCES else parts[:-1]))
+        elif parts[0] not in sys.stdlib_module_names:
+            outside.add(parts[0])
+    return inside, outside
+
+
+IMPORTS = {module: imports_of(module) for module in SOURCES}
+
+
+def layer_of(module):
+    """-1 for a top-level module."""
+    path = SOURCES[module].relative_to(LIBRARY)
+    return LAYERS.index(path.parts[0]) if len(path.parts) > 1 else -1
 
 
 def test_relative_and_local_imports_are_seen():
@@ -49,18 +57,35 @@ def test_relative_and_local_imports_are_seen():
     assert list(imported_modules(code, "Lib.data")) == [["a", "b"], ["Lib", "crf", "graph"], ["Lib", "data", "scan"]]
 
 
-@pytest.mark.parametrize("source", SOURCES, ids=Path.as_posix)
-def test_imports_point_one_way(source):
-    layer = source.parts[0]
-    imports = imports_of(source)
-    inside = {parts[1] for parts in imports if parts[0] == LIBRARY.name and len(parts) > 1}
-    outside = {parts[0] for parts in imports} - {LIBRARY.name} - sys.stdlib_module_names
+def test_folders_import_only_those_before_them():
+    pairs = [(module, other) for module, (inside, _) in IMPORTS.items() for other in inside]
+    assert [(module, other) for module, other in pairs if layer_of(other) > layer_of(module)] == []
 
-    assert inside <= {layer} | FOR_ALL | (MAY_IMPORT[layer] if len(source.parts) > 1 else set())
-    if layer != "scene":
-        assert not outside & APPLICATION
-    if layer in {"data", "__init__.py", "errors.py", "progress.py"} and source not in ONLY_IN_THE_WORKER:
-        assert outside <= BUNDLED_WITH_SLICER
-        assert inside <= {"data", "errors", "progress"}
-    if layer == "crf":
-        assert not outside & {"SimpleITK", "PIL", "pydicom"}
+
+def test_only_scene_imports_the_application():
+    users = {layer_of(module) for module, (_, outside) in IMPORTS.items() if outside & APPLICATION}
+    assert users == {LAYERS.index("scene")}
+
+
+def test_the_crf_works_on_arrays_alone():
+    crf = LAYERS.index("crf")
+    for module in (module for module in SOURCES if layer_of(module) == crf):
+        inside, outside = IMPORTS[module]
+        assert {layer_of(other) for other in inside} <= {crf, -1}, module
+        assert not outside & {"SimpleITK", *FILE_FORMATS}, module
+
+
+def test_all_that_scene_imports_needs_only_what_slicer_bundles():
+    waiting, seen = (
+        [
+            LIBRARY.name,
+            *(module for module in SOURCES if LAYERS[layer_of(module)] == "scene" and layer_of(module) >= 0),
+        ],
+        set(),
+    )
+    while waiting:
+        if (module := waiting.pop()) not in seen:
+            seen.add(module)
+            assert IMPORTS[module][1] <= BUNDLED_WITH_SLICER | APPLICATION, module
+            waiting += IMPORTS[module][0]
+    assert f"{LIBRARY.name}.io.images.reader" in seen

@@ -16,7 +16,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import LandmarkCRFLib as lcrf
-from LandmarkCRFLib.data.files import suffix_of
+from LandmarkCRFLib.io.files import suffix_of
 
 SINGLE_IMAGES = 200
 

@@ -42,8 +42,8 @@ def prepare(folder, cases=CASES, spacing=SPACING, each=1):
     import numpy as np
 
     from LandmarkCRFLib.data.dataset import read_dataset
-    from LandmarkCRFLib.data.markups import write_markups
     from LandmarkCRFLib.data.phantoms import write_phantom_dataset
+    from LandmarkCRFLib.io.annotations.markups import write_markups
     from LandmarkCRFLib.settings import as_toml
 
     from .large import write_spine

@@ -14,9 +14,9 @@ import numpy as np
 import SimpleITK as sitk
 
 import LandmarkCRFLib as lcrf
-from LandmarkCRFLib.data.markups import write_markups
 from LandmarkCRFLib.data.phantoms import spine_phantom, write_phantom_dataset
 from LandmarkCRFLib.data.scan import read_scan
+from LandmarkCRFLib.io.annotations.markups import write_markups
 
 # Six landmarks around each of 17 discs, in mm.
 AROUND = np.array([(0, -14, 0), (0, 14, 0), (-12, 0, 0), (12, 0, 0), (0, 0, 0), (0, 0, 14)])

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 from run import BENCHMARKS, RADIUS, folds_of
 
+from LandmarkCRFLib.confidence.features import agree
 from LandmarkCRFLib.data.scan import read_scan
-from LandmarkCRFLib.localization.confidence import agree
-from LandmarkCRFLib.localization.planning import make_plan
-from LandmarkCRFLib.localization.survey import Survey
-from LandmarkCRFLib.localization.training import learn_appearances, learn_graph
+from LandmarkCRFLib.planning.fingerprint import Fingerprint
+from LandmarkCRFLib.planning.rules import make_plan
 from LandmarkCRFLib.progress import silent
+from LandmarkCRFLib.training.pipeline import learn_appearances, learn_graph
 
 DEFAULT = "Default plan"
 
@@ -38,7 +38,7 @@ def variants(plan):
 def without_crf(result, truth):
     """The first hypotheses and those nearest to the truth, each after the precision stage."""
     sighting = result._sighting
-    to_frame = (sighting.pose.scale * sighting.pose.turn).T
+    to_frame = (sighting.pose.scale * sighting.pose.rotation).T
     positions = sighting.evidence.positions
     each = np.stack([sighting.sharpen(positions[:, rank])[0] for rank in range(positions.shape[1])], 1) @ to_frame
     nearest = np.nan_to_num(np.linalg.norm(each - truth[:, None], axis=-1), nan=np.inf).argmin(1)
@@ -70,12 +70,12 @@ def cropped(model, scan, truth, random):
 def measure(folds):
     rights, random = defaultdict(list), np.random.default_rng(0)
     for fold in folds:
-        survey = Survey.of(fold.training)
-        plan = make_plan(fold.training, None, survey)
-        appearances = learn_appearances(fold.training, survey, plan, 0, silent)
+        fingerprint = Fingerprint.of(fold.training)
+        plan = make_plan(fold.training, None, fingerprint)
+        appearances = learn_appearances(fold.training, fingerprint, plan, 0, silent)
         scans = [case.read_scan() for case in fold.test.cases]
         for row, settings in variants(plan).items():
-            model = learn_graph(fold.training, appearances, make_plan(fold.training, settings, survey), 0, silent)
+            model = learn_graph(fold.training, appearances, make_plan(fold.training, settings, fingerprint), 0, silent)
             for case, scan in zip(fold.test.cases, scans, strict=True):
                 result, truth = model.predict(scan), fold.test.annotation(case, scan.geometry).points
                 radius, answers = RADIUS / (case.spacing_mm or 1), {row: (result.points, truth)}

@@ -27,7 +27,7 @@ from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 from LandmarkCRFLib.evaluation.batch import prediction_of
 from LandmarkCRFLib.evaluation.folds import Fold, make_folds
 from LandmarkCRFLib.evaluation.scoring import score
-from LandmarkCRFLib.localization.network_plan import Localizer
+from LandmarkCRFLib.planning.network_plan import Localizer
 
 Figures = dict[str, Any]
 Rows = dict[str, dict[str, Figures]]  # by benchmark, then by localizer or peer

@@ -18,7 +18,7 @@ from problems import PROBLEMS, write_dataset
 from run import compile_kernels
 
 import LandmarkCRFLib as lcrf
-from LandmarkCRFLib.localization.confidence import agree
+from LandmarkCRFLib.confidence.features import agree
 
 TITLES = ["Problem", "Radius, mm", "Success, %", "Mean error, mm", "Baseline's success, %", "Baseline's error, mm"]
 TITLES += ["Train, s", "Predict, ms"]

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
+from ..kernels import kernel
 from .canvas import Canvas
 from .planes import INSIDE
 from .trees import Trees, add_responses, concatenate
@@ -66,7 +66,7 @@ class Booster:
         return probes
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _features(buffer: np.ndarray, places: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     features = np.empty((len(places), len(offsets)), np.int8)
     for row in range(len(places)):
@@ -77,7 +77,7 @@ def _features(buffer: np.ndarray, places: np.ndarray, offsets: np.ndarray) -> np
     return features
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _best_split(
     features: np.ndarray, first: int, mask: int, rows: np.ndarray, weighted: np.ndarray, damping: float
 ) -> tuple[int, int]:
@@ -108,7 +108,7 @@ def _best_split(
     return first + best, cuts[best]
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _draw_samples(slopes: np.ndarray, draws: int, weighted: np.ndarray) -> np.ndarray:
     """About `draws` rows, likelier the larger their gradient, reweighted into `weighted` to be unbiased."""
     count, terms = slopes.shape
@@ -132,7 +132,7 @@ def _draw_samples(slopes: np.ndarray, draws: int, weighted: np.ndarray) -> np.nd
     return rows[:drawn]
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _grow(
     features: np.ndarray,
     targets: np.ndarray,

@@ -7,10 +7,10 @@ one landmark serves all that look alike.
 import itertools
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
-from ..data.archive import Archive
+from ..io.archive import Archive
+from ..kernels import kernel
 from ..parallel import parallel_map
 from .canvas import Canvas
 from .perceptron import Layer, activations
@@ -39,7 +39,7 @@ def probes_of(channels: int, reach: tuple[int, ...]) -> np.ndarray:
     )
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def read_probes(buffer: np.ndarray, places: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(places)):
         for k in range(len(offsets)):

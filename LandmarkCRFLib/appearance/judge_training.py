@@ -1,8 +1,8 @@
 """Trains the judge on places near the landmarks and on the trees' peaks."""
 
-import numba
 import numpy as np
 
+from ..kernels import kernel
 from ..parallel import parallel_map, shares
 from ..progress import Progress
 from .judge import Judge, probes_of, read_probes
@@ -53,7 +53,7 @@ def train_judge(views: TrainingViews, peaks: np.ndarray, plan: DetectorPlan, see
     return Judge(folds, probes, (teaching & shown).any(1))
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def loss_slopes(
     outputs: np.ndarray, slots: np.ndarray, indices: np.ndarray, points: np.ndarray, teaching: np.ndarray
 ) -> np.ndarray:

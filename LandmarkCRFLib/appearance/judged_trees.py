@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
-from ..data.archive import Archive
+from ..io.archive import Archive
+from ..kernels import kernel
 from .judge import FARTHEST_MOVE, Judge
 from .peaks import promising_places
 from .protocol import Hypotheses
@@ -74,7 +74,7 @@ class JudgedTrees:
         return Hypotheses(positions, logits)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def favourites(logits: np.ndarray, indices: np.ndarray, moves: np.ndarray, gap: float, most: int) -> np.ndarray:
     """For each landmark, the best of the places `indices + moves` that lie more than `gap` apart; then NaN."""
     places, count, dimension = moves.shape

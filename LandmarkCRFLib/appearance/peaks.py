@@ -3,16 +3,16 @@
 import itertools
 from functools import cache
 
-import numba
 import numpy as np
 
+from ..kernels import kernel
 from .trees import Trees, add_responses, mean_response, pick, some_folds
 
 # After so many trees, only this share of the places goes on.
 _CASCADE = ((4, 0.2), (10, 0.05), (20, 0.012), (40, 0.0))
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _keep_best(places: np.ndarray, sums: np.ndarray, wanted: int) -> int:
     """Move about the `wanted` best places to the front; a histogram finds the cut without sorting."""
     low, high = sums[0, 0], sums[0, 0]
@@ -36,7 +36,7 @@ def _keep_best(places: np.ndarray, sums: np.ndarray, wanted: int) -> int:
     return kept
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def promising_places(
     buffer: np.ndarray, strides: np.ndarray, trees: Trees, lattice: np.ndarray, wanted: int
 ) -> np.ndarray:
@@ -52,7 +52,7 @@ def promising_places(
     return places[:count]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _suppress(
     places: np.ndarray, scores: np.ndarray, start: int, strides: np.ndarray, gap: float, most: int
 ) -> np.ndarray:
@@ -83,7 +83,7 @@ def _suppress(
     return peaks[:found]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def find_peaks(
     buffer: np.ndarray,
     strides: np.ndarray,
@@ -105,7 +105,7 @@ def find_peaks(
     return peaks
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def responses_by_fold(
     buffer: np.ndarray, strides: np.ndarray, trees: Trees, folds: tuple[int, int], places: np.ndarray
 ) -> np.ndarray:

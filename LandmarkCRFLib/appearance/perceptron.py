@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-import numba
 import numpy as np
+
+from ..kernels import inlined, kernel
 
 BATCH = 256
 _RATE, _DECAY = 3e-3, 0.6
@@ -68,7 +69,7 @@ def fit_perceptron(
     return [Layer(weights, layers[0].biases - product(centres[None], weights)[0]), *layers[1:]]
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """`left @ right`, in blocks of 4 x 4. As quick as BLAS, whose threads would compete with ours and change sums."""
     out = np.zeros((len(left), right.shape[1]), right.dtype)
@@ -92,12 +93,12 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return out
 
 
-@numba.njit(inline="always")
+@inlined
 def _four(matrix: np.ndarray, row: int, first: int) -> tuple[float, float, float, float]:
     return matrix[row, first], matrix[row, first + 1], matrix[row, first + 2], matrix[row, first + 3]
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _add_biases(values: np.ndarray, biases: np.ndarray, rectified: bool) -> None:
     floor = np.float32(0 if rectified else -1e30)
     for row in range(len(values)):
@@ -105,7 +106,7 @@ def _add_biases(values: np.ndarray, biases: np.ndarray, rectified: bool) -> None
             values[row, k] = max(values[row, k] + biases[k], floor)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _standardized(inputs: np.ndarray, rows: np.ndarray, centres: np.ndarray, scales: np.ndarray) -> np.ndarray:
     out = np.empty((len(rows), len(centres)), np.float32)
     for row in range(len(rows)):
@@ -115,7 +116,7 @@ def _standardized(inputs: np.ndarray, rows: np.ndarray, centres: np.ndarray, sca
     return out
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _adam(values: np.ndarray, slopes: np.ndarray, moments: np.ndarray, step: int, rate: float, decay: float) -> None:
     size = np.float32(rate * np.sqrt(1 - 0.99**step) / (1 - 0.9**step))
     kept, tiny = np.float32(1 - rate * decay), np.float32(1e-12)

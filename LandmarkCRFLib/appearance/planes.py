@@ -3,8 +3,9 @@
 A volume has fewer kinds than a flat image, where they cost little. In volumes the others added nothing.
 """
 
-import numba
 import numpy as np
+
+from ..kernels import kernel
 
 INSIDE = 0
 """The plane that tells the image from its surroundings. Each image channel's planes follow it."""
@@ -26,7 +27,7 @@ def planes_by_step(channels: int, dimension: int) -> list[list[int]]:
     return [short, middle, [INSIDE, *long]]
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _filter(source: np.ndarray, axis: int, gap: int, before: float, own: float, after: float) -> np.ndarray:
     """A three-tap filter along one axis, with taps `gap` apart. A tap beyond the edge reads the centre."""
     inner = 1 if axis == 2 else source.shape[2] if axis == 1 else source.shape[1] * source.shape[2]
@@ -48,14 +49,14 @@ def _filter(source: np.ndarray, axis: int, gap: int, before: float, own: float, 
     return out
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _blurred(source: np.ndarray, gap: int, dimension: int) -> np.ndarray:
     for axis in range(3 - dimension, 3):
         source = _filter(source, axis, gap, 0.25, 0.5, 0.25)
     return source
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _pooled(fine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The means of 2 x 2 samples, if the image was sampled twice as finely as the grid of that `shape`."""
     if fine.shape[2] == shape[2]:
@@ -69,7 +70,7 @@ def _pooled(fine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return out
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _mixed(one: np.ndarray, other: np.ndarray, factor: float, signed: bool) -> np.ndarray:
     """`one + factor * other`, or its size."""
     out, weight = np.empty_like(one), np.float32(factor)
@@ -79,7 +80,7 @@ def _mixed(one: np.ndarray, other: np.ndarray, factor: float, signed: bool) -> n
     return out
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _store(
     values: np.ndarray,
     unit: np.ndarray,
@@ -98,7 +99,7 @@ def _store(
                 plane[i, j, k] = np.int32(min(max(value, np.float32(1)), np.float32(255))) * inside[i, j, k]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def draw_planes(values: np.ndarray, inside: np.ndarray, dimension: int, planes: np.ndarray) -> None:
     """`values` (channel, *grid) lie on the grid of `inside` or, in 2D, on one that is twice as fine."""
     zero, each = np.zeros(inside.shape, np.float32), (len(planes) - 1) // len(values)
@@ -122,7 +123,7 @@ def draw_planes(values: np.ndarray, inside: np.ndarray, dimension: int, planes: 
             _store(_blurred(edges, 1, dimension), contrast, _NOISE, 32.0, 1.0, inside, own[4 + axis])
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _draw_directions(fine: np.ndarray, inside: np.ndarray, planes: np.ndarray) -> None:
     """Which way edges run, then which way brightness rises; each over a small and a larger neighbourhood."""
     x, y = _filter(fine, 1, 1, -1.0, 0.0, 1.0), _filter(fine, 2, 1, -1.0, 0.0, 1.0)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-import numba
 import numpy as np
 
-from ..data.archive import Archive
+from ..io.archive import Archive
+from ..kernels import kernel
 from ..parallel import parallel_map, shares
 from ..progress import Progress
 from .augmentation import Augmentation
@@ -99,7 +99,7 @@ class PrecisionStage:
         return _modes(voters + offsets)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _respond(
     pixels: np.ndarray,
     affines: np.ndarray,

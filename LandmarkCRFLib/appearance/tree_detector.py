@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.archive import Archive
+from ..io.archive import Archive
 from ..parallel import parallel_map, shares
 from .canvas import Canvas
 from .peaks import find_peaks, neighbourhood, polynomial_peaks, responses_by_fold

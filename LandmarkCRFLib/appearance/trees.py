@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
-from ..data.archive import Archive
+from ..io.archive import Archive
+from ..kernels import inlined, kernel
 
 
 class Trees(NamedTuple):
@@ -49,13 +49,13 @@ def concatenate(parts: list[Trees]) -> Trees:
     return Trees(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-@numba.njit(inline="always")
+@inlined
 def pick(trees: Trees, index: int) -> Trees:
     """`trees.at(index)` for kernels."""
     return Trees(trees.probes[index], trees.thresholds[index], trees.leaves[index])
 
 
-@numba.njit(inline="always")
+@inlined
 def some_folds(trees: Trees, folds: tuple[int, int]) -> Trees:
     first, last = folds
     return Trees(trees.probes[first:last], trees.thresholds[first:last], trees.leaves[first:last])
@@ -66,7 +66,7 @@ def fold_span(fold: int | None, count: int) -> tuple[int, int]:
     return (0, count) if fold is None else (int(fold), int(fold) + 1)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def add_responses(
     buffer: np.ndarray, strides: np.ndarray, trees: Trees, first: int, last: int, places: np.ndarray, sums: np.ndarray
 ) -> None:
@@ -101,7 +101,7 @@ def add_responses(
                     sums[np.uint64(start + k), output] += leaves[tree, np.uint64(reached[k] - nodes), output]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def mean_response(buffer: np.ndarray, strides: np.ndarray, folds: Trees, places: np.ndarray) -> np.ndarray:
     """The mean over the leading axis of `folds`, as (place, output)."""
     sums = np.zeros((len(places), folds.leaves.shape[-1]), np.float32)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-import numba
 import numpy as np
 
+from ..kernels import inlined, kernel
 from .working_image import WHITE, WorkingImage
 
 
@@ -53,14 +53,14 @@ def whole_view(image: WorkingImage, spacing: float) -> View:
     return View.around(image.corner + image.edges.sum(1) / 2, tuple(shape.tolist()), spacing * np.eye(len(shape)))
 
 
-@numba.njit(inline="always")
+@inlined
 def _between(place: float, low: float, high: float, count: int) -> tuple[int, int, float]:
     clamped = min(max(place, low, 0.0), high, count - 1.0)
     first = int(clamped)
     return np.uint32(first), np.uint32(min(first + 1, count - 1)), np.float32(clamped - first)  # type: ignore[return-value]
 
 
-@numba.njit(inline="always")
+@inlined
 def _in_plane(pixels: np.ndarray, c: int, z: int, y: tuple[int, int, float], x: tuple[int, int, float]) -> float:
     a, b = np.float32(pixels[c, z, y[0], x[0]]), np.float32(pixels[c, z, y[0], x[1]])
     d, e = np.float32(pixels[c, z, y[1], x[0]]), np.float32(pixels[c, z, y[1], x[1]])
@@ -68,7 +68,7 @@ def _in_plane(pixels: np.ndarray, c: int, z: int, y: tuple[int, int, float], x: 
     return near + (far - near) * y[2]  # type: ignore[return-value]
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def interpolate(
     pixels: np.ndarray, affine: np.ndarray, bounds: np.ndarray, tone: tuple[float, ...], shape: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numba
 import numpy as np
 
 from ..data.scan import Scan
+from ..kernels import kernel
 
 WHITE = 65535
 FINENESS = {2: 2, 3: 1}  # how much finer than the first grid its edges are measured, by dimension
@@ -122,7 +122,7 @@ def _shrunk(volume: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return volume
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _average_rows(source: np.ndarray, length: int) -> np.ndarray:
     """Shrink the middle axis to `length`, each new entry being the exact mean over its stretch."""
     outer, count, inner = source.shape

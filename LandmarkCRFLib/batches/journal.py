@@ -10,8 +10,8 @@ from typing import BinaryIO
 import msgspec
 import numpy as np
 
-from ..data.files import atomic_write
 from ..data.outputs import Prediction
+from ..io.files import atomic_write
 
 
 class Record(msgspec.Struct, frozen=True):

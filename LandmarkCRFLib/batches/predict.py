@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..data.cases import Case, CaseFinder
-from ..data.files import PathLike, suffix_of
-from ..data.intake import read_for, require_any_fit
-from ..data.landmark_tables import read_landmark_table
 from ..data.outputs import FOLDS_FILE, Content, OutputFolder, Prediction, markups_name, safe_name
 from ..data.pins import read_pins
+from ..data.validation import read_for, require_any_fit
 from ..errors import InputError
 from ..evaluation.batch import prediction_of
 from ..executors import LOCAL, Executor
-from ..localization.model import Model
-from ..localization.model_file import load_model
-from ..localization.result import checked_conservative
+from ..io.annotations.landmark_tables import read_landmark_table
+from ..io.files import PathLike, suffix_of
+from ..model.model import Model
+from ..model.model_file import load_model
+from ..model.result import checked_conservative
 from ..progress import Progress, silent
 from .journal import Journal, Record
 from .review import REVIEW_FILE, review_table

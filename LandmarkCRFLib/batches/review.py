@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import count, takewhile
 from pathlib import Path
 
-from ..data.files import PathLike
-from ..data.tables import read_table, table_text
+from ..io.files import PathLike
+from ..io.tables import read_table, table_text
 
 REVIEW_FILE = "review.csv"
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from ..data.cases import Case
-from ..data.files import PathLike
 from ..data.inputs import find_inputs
-from ..data.landmarks import LandmarkList
 from ..data.outputs import Content, OutputFolder
-from ..data.stamps import stamp_of
 from ..errors import InputError
 from ..executors import Executor, release_digest
+from ..geometry.landmarks import LandmarkList
+from ..io.files import PathLike
+from ..io.signatures import file_signature
 from ..progress import Progress, silent
 from .journal import Entry, Journal, Record
 from .review import ReviewItem, least_confident_first
@@ -171,7 +171,7 @@ def paths_of(inputs: Iterable[PathLike] | PathLike) -> list[Path]:
 def _stamp(job: Job, task: Task) -> str | None:
     case, listed = task.case, task.landmarks and replace(task.landmarks, source=Path())
     files = [*case.images, *filter(None, [task.pins])]
-    return stamp_of(files, release_digest(), job.recipe(), case.channels, case.spacing_mm, listed)
+    return file_signature(files, release_digest(), job.recipe(), case.channels, case.spacing_mm, listed)
 
 
 def _is_done(entry: Entry | None, stamps: Mapping[str, str | None], files: Sequence[str], folder: OutputFolder) -> bool:

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 
 from ..data.cases import Case, list_cases
 from ..data.dataset import read_landmarks
-from ..data.files import PathLike, name_key
-from ..data.intake import read_for, require_any_fit
-from ..data.landmarks import LandmarkList, Positions, positions_of
-from ..data.naming import some_of
 from ..data.outputs import OutputFolder, masks_name
 from ..data.scan import Scan
+from ..data.validation import read_for, require_any_fit
 from ..errors import InputError
 from ..evaluation.batch import prediction_of
 from ..executors import LOCAL, Executor
-from ..localization.model import Model
-from ..localization.model_file import load_model
+from ..geometry.landmarks import LandmarkList, Positions, positions_of
+from ..io.files import PathLike
+from ..model.model import Model
+from ..model.model_file import load_model
+from ..names import name_key, some_of
 from ..progress import Progress, silent
 from ..segmentation.measures import Measures, segments_table
 from ..segmentation.segmenter_file import load_segmenter

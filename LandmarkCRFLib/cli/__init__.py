@@ -1,1 +1,1 @@
-"""The command, and the worker that Slicer talks to."""
+"""The `landmarkcrf` command."""

@@ -37,10 +37,9 @@ def check(folder: Path, output: Path | None) -> None:
     from ..data.check import check_dataset
     from ..data.dataset import read_dataset
     from ..evaluation.drawing import save_sheet
-    from .destinations import sheet_destination
 
     dataset = read_dataset(folder)
-    sheet = sheet_destination(output, dataset)
+    sheet = _sheet_destination(output, dataset)
     click.echo(one_line(summary(dataset)))
     findings = check_dataset(dataset)
     with progress_display() as progress:
@@ -58,6 +57,24 @@ def check(folder: Path, output: Path | None) -> None:
         click.echo(one_line(f"Contact sheet: {sheet}"))
     if errors:
         raise click.exceptions.Exit(1)
+
+
+def _sheet_destination(wanted: Path | None, dataset: "Dataset") -> Path:
+    """A contact sheet replaces only another one, and stays out of the data set, where it would count as an image."""
+    from ..data.outputs import require_writable
+    from ..evaluation.drawing import is_sheet
+    from ..io.files import suffix_of
+
+    folder = dataset.folder.resolve()
+    path = wanted or (folder.parent if Path.cwd().is_relative_to(folder) else Path())
+    if wanted is None or suffix_of(path) != ".png":
+        path /= f"{folder.name}-check.png"
+    if path.parent.resolve().is_relative_to(folder):
+        raise InputError(f"{path}: lies in the data set; choose another place with -o")
+    require_writable(path.parent, path)
+    if path.resolve().exists() and not is_sheet(path.resolve()):
+        raise InputError(f"{path}: exists and is not a contact sheet; choose another name with -o")
+    return path
 
 
 def summary(dataset: "Dataset") -> str:

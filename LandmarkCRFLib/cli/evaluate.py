@@ -30,10 +30,10 @@ def evaluate(
     output: Path | None,
 ) -> None:
     """Score a model on annotated images. A segmenter in its place is scored at the annotated landmarks."""
-    from ..data.archive import format_of
     from ..data.dataset import read_split
     from ..evaluation.study import evaluation_study
-    from ..localization.model_file import load_model
+    from ..io.archive import format_of
+    from ..model.model_file import load_model
     from ..segmentation.segmenter_file import SIGNATURE, load_segmenter
 
     if segmenter_file is None and format_of(model_file) == SIGNATURE.format:

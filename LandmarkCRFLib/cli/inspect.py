@@ -21,10 +21,10 @@ def inspect(model_file: Path, output: Path | None, uai: Path | None) -> None:
         raise click.UsageError("--uai needs -o DIR")
     from ..data.inputs import find_inputs
     from ..data.outputs import OutputFolder, safe_name
-    from ..data.tables import table_text
     from ..evaluation.batch import read_ahead
     from ..evaluation.inspection import graph_of, save_graph
-    from ..localization.model_file import load_model
+    from ..io.tables import table_text
+    from ..model.model_file import load_model
 
     model = load_model(model_file)
     graph = graph_of(model)

@@ -72,7 +72,7 @@ def read_settings(config: Path | None) -> dict[str, Any]:
         return {}
     import tomllib
 
-    from ..data.files import read_text
+    from ..io.files import read_text
 
     try:
         return tomllib.loads(read_text(config))

@@ -14,8 +14,8 @@ from .console import counted, one_line, progress_display, warn
 
 if TYPE_CHECKING:
     from ..data.dataset import Dataset
-    from ..localization.model import Model
-    from ..localization.plan import Plan
+    from ..model.model import Model
+    from ..planning.plan import Plan
 
 LOCALIZERS = ("trees", "unet", "cpm", "joint", "trees+unet")  # spelt out, so that --help loads no library
 
@@ -43,8 +43,8 @@ def train(
 ) -> None:
     """Learn a model from annotated images."""
     from ..data.dataset import read_split
-    from ..localization import training
-    from .destinations import checkpoint_destination, require_model_destination
+    from ..data.destinations import checkpoint_destination, require_model_destination
+    from ..training import pipeline as training
 
     require_model_destination(output)
     settings = options.read_settings(config) | ({"localizer": localizer} if localizer else {})
@@ -86,13 +86,13 @@ def warn_or_refuse(dataset: "Dataset") -> None:
 
 def plan_after_check(dataset: "Dataset", settings: Mapping[str, Any], config: Path | None) -> "Plan":
     """Show the data check's warnings, and refuse wrong data or settings."""
-    from ..localization.planning import make_plan
-    from ..localization.survey import Survey
+    from ..planning.fingerprint import Fingerprint
+    from ..planning.rules import make_plan
 
     warn_or_refuse(dataset)
-    survey = Survey.of(dataset)
+    fingerprint = Fingerprint.of(dataset)
     try:
-        return make_plan(dataset, settings, survey)
+        return make_plan(dataset, settings, fingerprint)
     except InputError as error:
         if config is None:
             raise

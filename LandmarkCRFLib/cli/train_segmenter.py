@@ -27,8 +27,8 @@ def train_segmenter(
     """Learn to segment the structure around each landmark, from masks."""
     from ..data.check import refuse_if_wrong
     from ..data.dataset import read_split
+    from ..data.destinations import checkpoint_destination, require_model_destination
     from ..segmentation import training
-    from .destinations import checkpoint_destination, require_model_destination
 
     require_model_destination(output, "segmenter")
     checkpoint = checkpoint_destination(checkpoint, output)

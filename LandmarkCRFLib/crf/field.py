@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from ..kernels import kernel
 from .graph import FactorGraph
 from .in_view import IN_VIEW, Box, fill_in_view, fit_in_view
 from .potentials import potential_named
@@ -162,7 +162,7 @@ class Field:
         return replace(self, terms=tuple(terms), weights=self.weights[kept], missing=self.missing[kept])
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _weighted_sums(
     rows: np.ndarray, weights: np.ndarray, surcharges: np.ndarray, slots: np.ndarray, count: int, labels: int
 ) -> np.ndarray:

@@ -1,9 +1,9 @@
 """Gibbs sampling: labellings drawn with a probability that falls with their energy."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
+from ..kernels import kernel
 from .graph import FactorGraph
 
 
@@ -28,7 +28,7 @@ def _by_variable(scopes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
     return scopes, entries // scopes.shape[1], np.searchsorted(scopes.ravel()[entries], np.arange(count + 1))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _sample(
     unary: np.ndarray, factors: tuple, tables: tuple, labels: np.ndarray, draws: np.ndarray, temperature: float
 ) -> np.ndarray:

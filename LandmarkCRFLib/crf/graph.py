@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
+
+from ..kernels import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,7 @@ class FactorGraph:
         return [group for group in groups if len(group[0])]
 
 
-@njit(cache=True, nogil=True, boundscheck=True)
+@kernel(boundscheck=True)
 def _energy(
     unary: np.ndarray,
     pairs: np.ndarray,

@@ -34,7 +34,7 @@ class Decision:
 
 
 @dataclass(frozen=True, eq=False)
-class Decider:
+class Decoder:
     field: Field
     scales: tuple[float, ...]
     node_limit: int

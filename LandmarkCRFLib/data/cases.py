@@ -8,13 +8,14 @@ from pathlib import Path, PureWindowsPath
 from unicodedata import normalize
 
 from ..errors import InputError
-from .dicom import dicom_images, is_dicom
-from .files import SEGMENTATION_SUFFIXES, PathLike, name_key, stem_of, suffix_of, visible_entries
-from .geometry import Unit
-from .images import IMAGE_SUFFIXES
-from .markups import MARKUPS_SUFFIXES
+from ..geometry.grids import Unit
+from ..io.annotations.markups import MARKUPS_SUFFIXES
+from ..io.files import SEGMENTATION_SUFFIXES, PathLike, stem_of, suffix_of, visible_entries
+from ..io.images.dicom import dicom_images, is_dicom
+from ..io.images.reader import IMAGE_SUFFIXES
+from ..io.tables import Table, read_table
+from ..names import name_key
 from .scan import Scan, read_scan
-from .tables import Table, read_table
 
 _MASK_STEM = re.compile(r"(.+)[-_. ](seg|segmentation|labels?|labelmap|mask)")
 

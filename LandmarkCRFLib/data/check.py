@@ -9,14 +9,13 @@ from itertools import compress
 import numpy as np
 
 from ..errors import InputError
+from ..geometry.grids import Geometry
+from ..geometry.landmarks import Annotation
+from ..names import name_key, some_of
 from .cases import Case
-from .copies import copies_in
 from .dataset import NO_IMAGE, Dataset
-from .files import name_key
-from .geometry import Geometry
-from .landmarks import Annotation
-from .naming import some_of
-from .shapes import shape_faults
+from .duplicates import find_duplicates
+from .shape_check import shape_faults
 
 _ENOUGH_EXAMPLES = 3
 _SEPARATORS = re.compile(r"(?<![0-9])[ _.,-]|[ _.,-](?![0-9])")  # but not between digits
@@ -96,7 +95,7 @@ def _fits_if_swapped(points: np.ndarray, geometry: Geometry) -> bool:
 
 
 def _repeated_images(dataset: Dataset) -> Iterator[Finding]:
-    for case, other in copies_in(dataset):
+    for case, other in find_duplicates(dataset):
         if isinstance(other, InputError):
             yield Finding(case.name, "unreadable", str(other), True)
         else:

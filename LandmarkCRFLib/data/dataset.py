@@ -6,17 +6,18 @@ from functools import cached_property
 from pathlib import Path
 
 from ..errors import InputError
+from ..geometry.grids import Geometry, Grid, Unit
+from ..geometry.landmarks import Annotation, LandmarkList
+from ..io.annotations.landmark_tables import read_landmark_table
+from ..io.annotations.markups import MARKUPS_SUFFIXES, read_markups
+from ..io.annotations.mask_files import read_label_names, read_masks
+from ..io.annotations.tps import read_tps
+from ..io.files import PathLike, reporting_errors, stem_of, suffix_of, visible_entries
+from ..io.images.reader import open_image
+from ..names import name_key
 from .cases import Case, CaseFinder, file_named, has_splits, in_split, list_cases
-from .files import PathLike, name_key, reporting_errors, stem_of, suffix_of, visible_entries
-from .geometry import Geometry, Grid, Unit
-from .images import open_image
-from .landmark_tables import read_landmark_table
-from .landmarks import Annotation, LandmarkList
-from .markups import MARKUPS_SUFFIXES, read_markups
-from .mask_files import read_label_names, read_masks
 from .masks import Masks
 from .naming import landmark_names, without_default_labels
-from .tps import read_tps
 
 NO_ANNOTATION = "the image has no annotation"
 NO_IMAGE = "the annotation has no image"
@@ -50,7 +51,7 @@ class Dataset:
 
     def masks(self, case: Case, geometry: Geometry) -> Masks:
         """None at all if the case has no file of them."""
-        return read_masks(case.labels, geometry, self._label_names) if case.labels else Masks(geometry, {})
+        return Masks(geometry, read_masks(case.labels, geometry, self._label_names) if case.labels else {})
 
     def masked_cases(self) -> list[Case]:
         """Refuses a data set that has none."""

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
+from ..io.files import PathLike, reporting_errors, stem_of, suffix_of
+from ..names import name_key
 from .cases import Case, has_splits, in_split, list_cases
-from .files import PathLike, name_key, reporting_errors, stem_of, suffix_of
 
 
 def find_inputs(paths: Iterable[PathLike], split: str | None = None) -> list[Case]:

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from ..errors import InputError
-from .files import name_key, natural_key, stem_of
-from .landmarks import LandmarkList
-from .limits import MAX_LANDMARKS
+from ..geometry.landmarks import LandmarkList
+from ..io.files import stem_of
+from ..limits import MAX_LANDMARKS
+from ..names import name_key, natural_key
 
 _NUMBERED = re.compile(r"(.+)-([0-9]{1,6})")
 _DEFAULT_LIST = re.compile(r"(f|p|oc|cc|fiducials?|markups\w*|point ?list|points)(_[0-9]+)*")
@@ -105,9 +106,3 @@ def _merge(merged: list[str], order: tuple[str, ...]) -> None:
         else:
             merged.insert(place, key)
         place += 1
-
-
-def some_of(names: Iterable[str]) -> str:
-    """For a one-line message."""
-    names = list(names)
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -13,25 +13,26 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..errors import InputError
-from .cases import Case
-from .files import (
+from ..geometry.grids import Geometry
+from ..io.annotations.markups import MARKUPS_SUFFIXES, markups_text
+from ..io.annotations.mask_files import write_masks
+from ..io.annotations.tps import tps_text
+from ..io.files import (
     SEGMENTATION_SUFFIXES,
     PathLike,
     atomic_write,
-    name_key,
     read_text,
     reporting_errors,
     stem_of,
     suffix_of,
     visible_entries,
 )
-from .geometry import Geometry
-from .images import IMAGE_SUFFIXES, write_image
-from .markups import MARKUPS_SUFFIXES, markups_text
-from .mask_files import write_masks
+from ..io.images.itk import write_image
+from ..io.images.reader import IMAGE_SUFFIXES
+from ..io.tables import table_text
+from ..names import name_key
+from .cases import Case
 from .masks import Masks
-from .tables import table_text
-from .tps import tps_text
 
 FOLDS_FILE = "folds.csv"  # marks the output of a cross-validation
 _RECORD = ".landmarkcrf-outputs"  # the checksum of every file that we have written here
@@ -101,7 +102,7 @@ def write_content(content: Content | Iterator[str], path: Path) -> None:
     if isinstance(content, sitk.Image):
         write_image(content, path)
     elif isinstance(content, Masks):
-        write_masks(content, path)
+        write_masks(content, content.geometry, path)
     else:
         with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             file.writelines([content] if isinstance(content, str) else content)

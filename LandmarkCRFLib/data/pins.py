@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import InputError
+from ..geometry.grids import Geometry
+from ..geometry.landmarks import LandmarkList, Position, positions_of
+from ..io.annotations.landmark_tables import read_landmark_table
+from ..io.annotations.markups import MARKUPS_SUFFIXES, read_markups
+from ..io.annotations.tps import read_tps
+from ..io.files import PathLike, suffix_of
+from ..names import name_key, some_of
 from .cases import Case, CaseFinder
-from .files import PathLike, name_key, suffix_of
-from .geometry import Geometry
-from .landmark_tables import read_landmark_table
-from .landmarks import LandmarkList, Position, positions_of
-from .markups import MARKUPS_SUFFIXES, read_markups
-from .naming import numbers_of_one_list, renumbered, some_of
-from .tps import read_tps
+from .naming import numbers_of_one_list, renumbered
 
 
 def read_pins(

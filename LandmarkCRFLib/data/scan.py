@@ -8,9 +8,10 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..errors import InputError
-from .files import PathLike
-from .geometry import Geometry, Unit
-from .images import OpenImage, open_image
+from ..geometry.grids import Geometry, Unit
+from ..io.files import PathLike
+from ..io.images.itk import OpenImage
+from ..io.images.reader import open_image
 
 Source = PathLike | sitk.Image | Sequence[PathLike | sitk.Image]
 

@@ -6,15 +6,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from ..data.cases import Case
-from ..data.intake import Taker, read_for
 from ..data.outputs import Prediction
 from ..data.scan import Scan
+from ..data.validation import ImageConsumer, read_for
 
 if TYPE_CHECKING:
-    from ..localization.result import Result
+    from ..model.result import Result
 
 
-def read_ahead(model: Taker, cases: Sequence[Case]) -> Iterator[tuple[Case, Future[Scan]]]:
+def read_ahead(model: ImageConsumer, cases: Sequence[Case]) -> Iterator[tuple[Case, Future[Scan]]]:
     """Each case with its scan as the model takes it. A read that failed raises from `result()`; the others go on.
 
     Only one scan is read ahead, so memory does not grow with the number of cases.

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..data.dataset import Dataset
-from ..data.files import PathLike
 from ..data.outputs import Prediction
 from ..errors import InputError
 from ..executors import LOCAL, Executor
-from ..localization.training import train
+from ..io.files import PathLike
 from ..progress import Progress, part, silent
 from ..segmentation.training import train_segmenter
+from ..training.pipeline import train
 from .folds import Fold, make_folds
 from .inspection import LearnedGraph, graph_of
 from .report import Report

@@ -16,8 +16,8 @@ from matplotlib.lines import Line2D
 from PIL import Image
 from scipy import ndimage
 
-from ..data.files import atomic_write
 from ..data.scan import Scan
+from ..io.files import atomic_write
 
 DOTS_PER_INCH = 100
 MOST_NAMES_ON_A_TILE = 24

@@ -3,14 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 from sklearn.model_selection import GroupKFold
 
 from ..data.cases import Case
-from ..data.copies import copies_in
 from ..data.dataset import Dataset
-from ..data.files import natural_key
+from ..data.duplicates import merge_duplicate_patients
 from ..errors import InputError
+from ..names import natural_key
 
 DEFAULT_FOLDS = 5
 
@@ -27,7 +26,11 @@ def make_folds(dataset: Dataset, count: int | None = None, seed: int = 0) -> tup
 
     Patients who share an image count as one, under the first one's name.
     """
-    dataset, notes = _with_copies_joined(dataset)
+    dataset, duplicates = merge_duplicate_patients(dataset)
+    notes = [
+        f"Cases with the same image, such as {original.name!r} and {case.name!r}, count as one patient."
+        for original, case in duplicates[:1]
+    ]
     if any(case.fold for case in dataset.cases):
         groups = _by_column(dataset)
         if count not in (None, len(groups)):
@@ -47,21 +50,6 @@ def make_folds(dataset: Dataset, count: int | None = None, seed: int = 0) -> tup
         Fold(_training_set(dataset, group), dataset.subset(group), group[0].fold or str(number))
         for number, group in enumerate(groups, 1)
     ], notes
-
-
-def _with_copies_joined(dataset: Dataset) -> tuple[Dataset, list[str]]:
-    patients = DisjointSet(case.patient for case in dataset.cases)
-    copies = []
-    for case, original in copies_in(dataset):
-        if isinstance(original, InputError):
-            raise original
-        if patients.merge(original.patient, case.patient):
-            copies.append(f"{original.name!r} and {case.name!r}")
-    if not copies:
-        return dataset, []
-    names: dict[str, str] = {}
-    cases = [replace(case, patient=names.setdefault(patients[case.patient], case.patient)) for case in dataset.cases]
-    return dataset.subset(cases), [f"Cases with the same image, such as {copies[0]}, count as one patient."]
 
 
 def _by_column(dataset: Dataset) -> list[list[Case]]:

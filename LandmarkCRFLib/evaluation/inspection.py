@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..localization.model import Model
+from ..model.model import Model
 from .report import aligned
 
 
@@ -35,9 +35,9 @@ class LearnedGraph(NamedTuple):
 
 
 def graph_of(model: Model) -> LearnedGraph:
-    field = model.decider.field
+    field = model.decoder.field
     cliques: list[tuple[str, tuple[int, ...]]]
-    cliques = [(source, (k,)) for source in model.appearance.sources for k in range(len(model.names))]
+    cliques = [(source, (k,)) for source in model.localizer.sources for k in range(len(model.names))]
     cliques += [(terms.kind, tuple(clique)) for terms in field.terms for clique in terms.cliques.tolist()]
     potentials = [
         LearnedPotential(*clique, weight, missing)

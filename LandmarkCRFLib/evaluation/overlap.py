@@ -6,8 +6,8 @@ import numpy as np
 from scipy.ndimage import binary_erosion
 from scipy.spatial import KDTree
 
-from ..data.geometry import Geometry
-from ..data.masks import Mask
+from ..geometry.grids import Geometry
+from ..geometry.masks import Mask
 
 
 class Overlap(NamedTuple):

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..data.outputs import OutputFolder, Prediction
-from ..data.tables import table_text
+from ..io.tables import table_text
 from .bootstrap import LEVEL, Interval
 from .metrics import CurvePoint, Outcomes, Scores
 

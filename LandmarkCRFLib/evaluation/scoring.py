@@ -7,10 +7,10 @@ import numpy as np
 
 from ..data.cases import Case
 from ..data.dataset import Dataset
-from ..data.files import name_key
 from ..data.outputs import Prediction
 from ..errors import InputError
-from ..localization.model import Model
+from ..model.model import Model
+from ..names import name_key
 from ..progress import Progress, silent
 from .batch import prediction_of, read_ahead
 from .metrics import Comparison, Outcomes

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.outputs import OutputFolder
-from ..data.tables import table_text
+from ..io.tables import table_text
 from .bootstrap import Draws, Interval, bootstrap, observed
 from .overlap import Overlap
 from .report import aligned, interval_cells, interval_columns, interval_text

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data.dataset import Dataset
-from ..data.files import name_key
-from ..data.intake import require_any_fit
-from ..data.landmarks import Annotation, positions_of
-from ..data.naming import some_of
 from ..data.outputs import Prediction
 from ..data.scan import Scan
+from ..data.validation import require_any_fit
 from ..errors import InputError
+from ..geometry.landmarks import Annotation, positions_of
+from ..names import name_key, some_of
 from ..progress import Progress, silent
 from .batch import read_ahead
 from .overlap import overlap

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..data.dataset import Dataset
-from ..data.files import PathLike
 from ..data.outputs import FOLDS_FILE, OutputFolder
-from ..data.tables import table_text
 from ..errors import InputError
+from ..io.files import PathLike
+from ..io.tables import table_text
 from ..progress import Progress, part, silent
 from .inspection import LearnedGraph, graph_of
 from .report import REPORT_FILES, Report
@@ -18,7 +18,7 @@ from .segment_report import OVERLAP_FILES, SegmentReport
 from .segment_scoring import evaluate_segmenter, require_scorable
 
 if TYPE_CHECKING:
-    from ..localization.model import Model
+    from ..model.model import Model
     from ..segmentation.segmenter import Segmenter
 
 PAGE_FILE = "report.html"

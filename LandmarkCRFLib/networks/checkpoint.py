@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 import torch
 
-from ..data.archive import Archive, Signature, open_archive, write_archive
-from ..data.files import PathLike
 from ..errors import InputError
+from ..io.archive import Archive, Signature, open_archive, write_archive
+from ..io.files import PathLike
 from .weights import arrays_of, read_tensors
 
 _SIGNATURE = Signature("landmarkcrf-checkpoint", 1)

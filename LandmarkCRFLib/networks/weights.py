@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..data.archive import Archive
+from ..io.archive import Archive
 
 Network = TypeVar("Network", bound=nn.Module)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..data.files import PathLike
+from ..io.files import PathLike
 from .jobs import Job, Request, Steps
 from .packages import Build, torchMissing
 from .worker import Worker, sharedWorker

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import slicer
 
-from ..data.files import PathLike
 from ..errors import InputError
+from ..io.files import PathLike
 from .base_logic import BaseLogic, ModelInfo
 from .jobs import Job, Request, Steps
 from .landmark_rows import Landmark, landmarksOf

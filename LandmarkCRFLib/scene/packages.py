@@ -11,8 +11,8 @@ import tomllib
 from pathlib import Path
 from typing import Any, Literal
 
-from ..data.files import write_text
 from ..errors import InputError
+from ..io.files import write_text
 from ..networks.availability import TorchMissingError
 from . import ROOT
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import slicer
 
-from ..data.files import name_key
 from ..errors import InputError
+from ..names import name_key
 from .volumes import Node, indexToRas, mapPoint, worldToIndex
 
 Index = list[float]

@@ -37,7 +37,7 @@ class WorkerProcess:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by stop)
         settings = {"address": self._address, "key": self._key, "packages": str(folder / "lib")}
         self._launcher = subprocess.Popen(
-            [shutil.which("PythonSlicer") or sys.executable, "-m", "LandmarkCRFLib.cli.worker"],
+            [shutil.which("PythonSlicer") or sys.executable, "-m", "LandmarkCRFLib.worker"],
             cwd=ROOT,
             env={"NUMBA_CACHE_DIR": str(folder / "jit"), **os.environ, "LANDMARKCRF_WORKER": json.dumps(settings)},
             stdin=subprocess.DEVNULL,

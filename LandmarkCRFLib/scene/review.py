@@ -8,9 +8,9 @@ import numpy as np
 import slicer
 
 from ..batches.review import ReviewItem
-from ..data.files import PathLike
-from ..data.masks import Mask
 from ..errors import InputError
+from ..geometry.masks import Mask
+from ..io.files import PathLike
 from .jobs import Request, Steps
 from .logic import LandmarkCRFLogic
 from .points import Index, createPoints, indexPosition, isSamePlace, labelsOf, listsOf, setIndexPosition, volumesOf

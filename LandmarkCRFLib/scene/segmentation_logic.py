@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..data.files import PathLike
-from ..data.masks import Mask
 from ..errors import InputError
+from ..geometry.masks import Mask
+from ..io.files import PathLike
 from .base_logic import BaseLogic, absolute
 from .jobs import Job, Request, Steps
 from .logic import LandmarkCRFLogic

@@ -10,9 +10,9 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 import slicer
 
-from ..data.files import name_key
-from ..data.masks import Mask
 from ..errors import InputError
+from ..geometry.masks import Mask
+from ..names import name_key
 from .points import Index, indexPosition, isSamePlace, labelsOf, volumesOf
 from .segments import addSegments, clearSegment, createSegmentation, digestsOf, isLabelmap, namesOf, setMask
 from .volumes import Node, indexToRas

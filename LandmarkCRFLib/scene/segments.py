@@ -9,9 +9,9 @@ import slicer
 import vtk
 from vtk.util import numpy_support
 
-from ..data.mask_files import segment_colour, split_labels
-from ..data.masks import Mask
 from ..errors import InputError
+from ..geometry.masks import Mask
+from ..io.annotations.mask_files import segment_colour, split_labels
 from .points import VOLUME_ROLE
 from .volumes import Node, indexToRas, mapPoint
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..batches.review import ReviewItem, read_review
-from ..data.files import PathLike
+from ..io.files import PathLike
 from .base_logic import BaseLogic, absolute
 from .jobs import Job, Request, Steps
 from .review import OpenCase, closeCase, openSteps

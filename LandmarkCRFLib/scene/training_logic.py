@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, Literal
 
-from ..data.files import PathLike
 from ..errors import InputError
+from ..io.files import PathLike
 from .base_logic import BaseLogic, ModelInfo, absolute
 from .jobs import Job, Request, Steps
 from .points import createPoints

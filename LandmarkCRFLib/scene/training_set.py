@@ -10,26 +10,26 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..data.cases import Case, file_named, list_cases
-from ..data.files import (
+from ..data.masks import Masks
+from ..data.outputs import Content, safe_name, write_content
+from ..errors import InputError
+from ..geometry.grids import Geometry
+from ..geometry.landmarks import LandmarkList
+from ..io.annotations.markups import MARKUPS_SUFFIXES, markups_text
+from ..io.files import (
     SEGMENTATION_SUFFIXES,
     PathLike,
     atomic_write,
-    name_key,
     read_text,
     stem_of,
     suffix_of,
     visible_entries,
     write_text,
 )
-from ..data.geometry import Geometry
-from ..data.images import open_image
-from ..data.itk import checked_grid
-from ..data.landmarks import LandmarkList
-from ..data.markups import MARKUPS_SUFFIXES, markups_text
-from ..data.masks import Masks
-from ..data.outputs import Content, safe_name, write_content
-from ..data.tables import read_table, table_text
-from ..errors import InputError
+from ..io.images.itk import checked_grid
+from ..io.images.reader import open_image
+from ..io.tables import read_table, table_text
+from ..names import name_key
 from .points import DEFINED, MISSING, indexPosition, labelsOf, requireOwnPoints
 from .segments import masksOf, namesOf, volumeOf
 from .volumes import Node, imageOf, indexToLps, isPicture, isSingleSlice, mapPoint, sourceOf

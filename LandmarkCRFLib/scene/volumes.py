@@ -13,9 +13,9 @@ import slicer
 import vtk
 from numpy.typing import ArrayLike
 
-from ..data.files import suffix_of
-from ..data.images import PICTURE_SUFFIXES
 from ..errors import InputError
+from ..io.files import suffix_of
+from ..io.images.pictures import PICTURE_SUFFIXES
 from .jobs import Cancelled
 
 Node = Any

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..crf.shapes import mean_shape
 from ..data.cases import Case
 from ..data.dataset import Dataset
-from ..data.files import name_key
-from ..data.geometry import Geometry
-from ..data.masks import Mask
-from ..data.naming import some_of
 from ..errors import InputError
+from ..geometry.grids import Geometry
+from ..geometry.masks import Mask
+from ..geometry.procrustes import mean_shape
+from ..names import name_key, some_of
 from ..progress import Progress, silent
 from .orientation import covariance, local_pose, mean_turn, principal_axes
 
@@ -45,7 +44,7 @@ class Layout:
 
     def place(self, points: np.ndarray, landmark: int) -> Placement:
         pose = local_pose(points, self.shape, landmark)
-        axes = pose.turn @ self.turns[landmark] * (pose.scale if self.follows_size else 1.0)
+        axes = pose.rotation @ self.turns[landmark] * (pose.scale if self.follows_size else 1.0)
         return Placement(points[landmark] + axes @ self.offsets[landmark], axes)
 
 
@@ -81,7 +80,7 @@ def learn_layout(structures: Sequence[Structure]) -> Layout:
     count, dimension = shape.shape
     poses = [local_pose(structure.points, shape, structure.landmark) for structure in structures]
     spreads = [
-        pose.turn.T @ covariance(structure.mask, structure.geometry) @ pose.turn
+        pose.rotation.T @ covariance(structure.mask, structure.geometry) @ pose.rotation
         for structure, pose in zip(structures, poses, strict=True)
     ]
     usual = np.median([principal_axes(spread).lengths for spread in spreads], axis=0)

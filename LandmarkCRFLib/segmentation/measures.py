@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import affine_transform
 
-from ..data.geometry import Geometry
-from ..data.masks import Mask
-from ..data.tables import table_text
+from ..geometry.grids import Geometry
+from ..geometry.masks import Mask
+from ..io.tables import table_text
 from .orientation import covariance, mean_turn, principal_axes
 
 _COLUMNS = 64  # across the structure, along each axis

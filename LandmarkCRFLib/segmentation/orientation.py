@@ -7,9 +7,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.transform import Rotation
 
-from ..crf.shapes import Pose, pose_of
-from ..data.geometry import Geometry
-from ..data.masks import Mask
+from ..geometry.grids import Geometry
+from ..geometry.masks import Mask
+from ..geometry.procrustes import Pose, pose_of
 
 _NEIGHBOURS = 2
 _MOST_MISFIT = 0.35  # of the neighbourhood's size; beyond it, a neighbour is in the wrong place
@@ -65,7 +65,7 @@ def local_pose(points: np.ndarray, shape: np.ndarray, landmark: int) -> Pose:
             break
         pose = pose_of(points[group], shape[group])
         own, mean = (some[group] - some[group].mean(0) for some in (points, shape))
-        fits = np.linalg.norm(own @ pose.undo.T - mean) <= _MOST_MISFIT * np.linalg.norm(mean)
+        fits = np.linalg.norm(own @ pose.inverse.T - mean) <= _MOST_MISFIT * np.linalg.norm(mean)
         if fits and (len(group) > 2 or 1 / _PAIR_SCALE < pose.scale < _PAIR_SCALE):
             return pose
     return Pose(np.eye(points.shape[1]), 1.0)

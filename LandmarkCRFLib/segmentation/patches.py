@@ -10,9 +10,9 @@ import torch
 from scipy.ndimage import gaussian_filter
 from torch.nn.functional import grid_sample
 
-from ..data.geometry import Geometry
-from ..data.masks import Box, Mask, box_around
 from ..data.scan import Scan
+from ..geometry.grids import Geometry
+from ..geometry.masks import Box, Mask, box_around
 from .layout import Placement
 from .plan import SegmenterPlan
 

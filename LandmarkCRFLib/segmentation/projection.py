@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import affine_transform, label
 
-from ..data.geometry import Geometry
-from ..data.masks import Box, Mask, moved
+from ..geometry.grids import Geometry
+from ..geometry.masks import Box, Mask, moved
 from .layout import Placement
 from .patches import patch_box, patch_to_index
 from .plan import SegmenterPlan

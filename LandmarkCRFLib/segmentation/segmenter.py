@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..data.files import PathLike, name_key
-from ..data.geometry import Geometry, Unit
-from ..data.intake import scan_for
-from ..data.landmarks import Positions
-from ..data.limits import MAX_COORDINATE
 from ..data.masks import Masks
-from ..data.naming import some_of
 from ..data.scan import Scan, Source
+from ..data.validation import scan_for
 from ..errors import InputError
+from ..geometry.grids import Geometry, Unit
+from ..geometry.landmarks import Positions
+from ..io.files import PathLike
+from ..limits import MAX_COORDINATE
+from ..names import name_key, some_of
 from ..networks.device import Device, Runner
 from .layout import Layout, Placement
 from .measures import Measures, measure
@@ -27,7 +27,7 @@ from .projection import Claim, project, settle, vote
 from .vnet import network_input
 
 if TYPE_CHECKING:
-    from ..localization.model import Model
+    from ..model.model import Model
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import numpy as np
 
-from ..data.archive import Signature, open_archive, write_archive
-from ..data.files import PathLike, has_control_character, name_key
-from ..data.geometry import Unit
+from ..geometry.grids import Unit
+from ..io.archive import Signature, open_archive, write_archive
+from ..io.files import PathLike
+from ..names import has_control_character, name_key
 from ..networks.availability import require_torch
 from .layout import Layout
 from .plan import SegmenterPlan

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..data.check import refuse_if_wrong
 from ..data.dataset import Dataset
-from ..data.files import PathLike
+from ..io.files import PathLike
 from ..networks.availability import require_torch
 from ..progress import Progress, part, silent
 from .layout import learn_layout, read_structures

@@ -14,8 +14,8 @@ import pytest
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.data.phantoms import write_phantom_dataset
-from LandmarkCRFLib.localization import field_training
 from LandmarkCRFLib.progress import silent
+from LandmarkCRFLib.training import graph as field_training
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -107,7 +107,7 @@ def results(folder):
 
 def test_a_batch_gives_the_local_files_and_each_worker_loads_the_model_once(run, cluster):
     def count_loads():
-        from LandmarkCRFLib.localization import model_file
+        from LandmarkCRFLib.model import model_file
 
         opened, model_file.loads = model_file.open_archive, []
         model_file.open_archive = lambda *arguments: model_file.loads.append(1) or opened(*arguments)
@@ -120,7 +120,7 @@ def test_a_batch_gives_the_local_files_and_each_worker_loads_the_model_once(run,
     assert "phantom004.nrrd" in remote.err
     assert results("remote") == results("local") and len(results("local")) == 12 * 5 + 1
     assert [item.case for item in lcrf.read_review("remote")] == [item.case for item in lcrf.read_review("local")]
-    loads = cluster.client.run(lambda: sys.modules["LandmarkCRFLib.localization.model_file"].loads)
+    loads = cluster.client.run(lambda: sys.modules["LandmarkCRFLib.model.model_file"].loads)
     assert list(loads.values()) == [[1], [1]] and cluster.held_work() == []
     assert "(12 done before)" in run("predict model.lcrf cases new --heatmaps -o remote").out
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import LandmarkCRFLib as lcrf
-from LandmarkCRFLib.localization.planning import make_plan
+from LandmarkCRFLib.planning.rules import make_plan
 
 
 def test_it_prints_what_was_kept_and_removed(run):
@@ -21,7 +21,7 @@ def test_it_writes_a_plan_that_serves_as_a_configuration_and_the_graph(run):
     assert make_plan(lcrf.read_dataset("cases"), tomllib.loads(Path("out/plan.toml").read_text())) == model.plan
     assert Path("out/phantom002.uai").read_text() == model.predict("new/phantom002.nrrd").to_uai()
     rows = list(csv.DictReader(Path("out/potentials.csv").read_text().splitlines()))
-    assert [float(row["weight"]) for row in rows] == pytest.approx(model.decider.field.weights)
+    assert [float(row["weight"]) for row in rows] == pytest.approx(model.decoder.field.weights)
     assert [(row["landmark_1"], row["landmark_2"]) for row in rows[:4]] == [(name, "") for name in model.names]
     assert len(Image.open("out/graph.png").getcolors(10**6)) > 100
 

@@ -76,7 +76,7 @@ def test_another_model_option_pin_or_release_redoes_what_it_touches(computed, mo
     computed()
     shutil.copy("model.lcrf", "renamed.lcrf")
     assert computed("renamed.lcrf new") == []
-    model.decider.field.missing[0] += 0.1
+    model.decoder.field.missing[0] += 0.1
     model.save("model.lcrf")
     assert computed() == everything
     Path("pins.csv").write_text("case,landmark,x,y,status\nphantom002,L5-S1,,,absent\n")

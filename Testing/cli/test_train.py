@@ -7,7 +7,7 @@ import pytest
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.cli.train import LOCALIZERS
-from LandmarkCRFLib.localization.network_plan import Localizer
+from LandmarkCRFLib.planning.network_plan import Localizer
 
 
 def test_it_offers_the_localizers_that_exist():

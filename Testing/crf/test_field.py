@@ -8,7 +8,7 @@ import pytest
 
 from LandmarkCRFLib.crf.field import Evidence, Field, fit_terms
 from LandmarkCRFLib.crf.in_view import Box
-from LandmarkCRFLib.crf.inference import Decider, challengers
+from LandmarkCRFLib.crf.inference import Decoder, challengers
 from LandmarkCRFLib.crf.learning import (
     Lesson,
     Recipe,
@@ -37,7 +37,7 @@ def make_field(kinds=("distance", "vector", "in-view", "ratio"), missing=4.0):
 
 
 def make_decider(field=None, **changes):
-    return replace(Decider(field or make_field(), (1.0,), 100_000, "unknown", KNOWN, 8.0), **changes)
+    return replace(Decoder(field or make_field(), (1.0,), 100_000, "unknown", KNOWN, 8.0), **changes)
 
 
 def evidence_with(points, random, box=BOX):
@@ -117,11 +117,11 @@ def test_one_pin_carries_the_others_to_where_no_hypothesis_is():
 
 def test_the_shifted_chain_is_a_challenger_and_a_pin_selects_it():
     evidence = Evidence(CHAIN[:, None] + [[0, 0], [0, 30], [40, 9]], np.tile([[1.0], [0], [-3]], (4, 1, 1)), BOX)
-    decider = make_decider()
-    decision = decider.decide(evidence)
+    decoder = make_decider()
+    decision = decoder.decide(evidence)
     assert decision.labels.tolist() == [1] * 4
     assert [rival.labels.tolist() for rival in challengers(decision, np.array([0.01, 1]), 8.0)] == [[1] * 4, [2] * 4]
-    assert decider.decide(evidence, {0: CHAIN[0] + [0, 31]}).labels[1:].tolist() == [2] * 3
+    assert decoder.decide(evidence, {0: CHAIN[0] + [0, 31]}).labels[1:].tolist() == [2] * 3
 
 
 def test_conservative_places_ever_fewer():

@@ -5,9 +5,9 @@ from scipy.spatial.transform import Rotation
 from sklearn.neighbors import KernelDensity
 
 from LandmarkCRFLib.crf.potentials import POTENTIALS, potential_named, register_potential
-from LandmarkCRFLib.crf.shapes import mean_shape, pose_of, typical_distances
 from LandmarkCRFLib.crf.topology import corner_triples, starting_edges
 from LandmarkCRFLib.errors import InputError
+from LandmarkCRFLib.geometry.procrustes import mean_shape, pose_of, typical_distances
 
 BUILT_IN = [name for name, potential in POTENTIALS.items() if type(potential).__module__.endswith(".potentials")]
 MEAN = np.array([[0.0, 0, 0], [30, 20, 25], [70, -10, 45]])
@@ -93,7 +93,7 @@ def test_poses_are_recovered_despite_gaps():
     mean, poses = mean_shape(shapes)
     relative = pose_of(mean, shape)
     for pose, turn, size in zip(poses, turns, sizes, strict=True):
-        assert pose.turn @ relative.turn == pytest.approx(turn.as_matrix(), abs=1e-3)
+        assert pose.rotation @ relative.rotation == pytest.approx(turn.as_matrix(), abs=1e-3)
         assert pose.scale * relative.scale == pytest.approx(size, rel=1e-3)
 
 

@@ -4,10 +4,10 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from LandmarkCRFLib.data import copies
+from LandmarkCRFLib.data import duplicates as copies
 from LandmarkCRFLib.data.check import check_dataset, refuse_if_wrong
 from LandmarkCRFLib.data.dataset import read_dataset
-from LandmarkCRFLib.data.shapes import shape_faults
+from LandmarkCRFLib.data.shape_check import shape_faults
 from LandmarkCRFLib.errors import InputError
 from Testing.data.makers import markups, picture, volume
 

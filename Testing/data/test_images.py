@@ -12,9 +12,9 @@ import PIL.ImageOps
 import pytest
 import SimpleITK as sitk
 
-from LandmarkCRFLib.data.images import open_image
 from LandmarkCRFLib.data.scan import read_scan
 from LandmarkCRFLib.errors import InputError
+from LandmarkCRFLib.io.images.reader import open_image
 from Testing.data.makers import TILT, assert_same_scan, noise, picture, volume
 
 GREY = noise(30, 40)

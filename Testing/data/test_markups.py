@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from LandmarkCRFLib.data.markups import read_markups
 from LandmarkCRFLib.errors import InputError
+from LandmarkCRFLib.io.annotations.markups import read_markups
 from Testing.data.makers import markups
 
 COLUMNS = "# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n"

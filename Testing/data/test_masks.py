@@ -6,12 +6,13 @@ import pytest
 import SimpleITK as sitk
 
 from LandmarkCRFLib.data.dataset import read_dataset
-from LandmarkCRFLib.data.mask_files import read_masks
-from LandmarkCRFLib.data.masks import Mask, Masks, box_at
+from LandmarkCRFLib.data.masks import Masks
 from LandmarkCRFLib.data.outputs import OutputFolder
 from LandmarkCRFLib.data.phantoms import segmented_phantom, write_phantom_dataset
 from LandmarkCRFLib.data.scan import read_scan
 from LandmarkCRFLib.errors import InputError
+from LandmarkCRFLib.geometry.masks import Mask, box_at
+from LandmarkCRFLib.io.annotations.mask_files import read_masks
 
 NAMES = ['Höhe: "links" := 1', "=1+1", "a\\n|b"]
 

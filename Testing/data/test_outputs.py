@@ -9,10 +9,10 @@ import SimpleITK as sitk
 
 from LandmarkCRFLib.data.cases import Case
 from LandmarkCRFLib.data.dataset import read_dataset
-from LandmarkCRFLib.data.files import atomic_write
 from LandmarkCRFLib.data.outputs import OutputFolder, Prediction, landmarks_table, safe_name
 from LandmarkCRFLib.data.scan import read_scan
 from LandmarkCRFLib.errors import InputError
+from LandmarkCRFLib.io.files import atomic_write
 from Testing.data.makers import markups, picture, states, volume
 
 

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from LandmarkCRFLib.data.check import check_dataset
 from LandmarkCRFLib.data.dataset import read_dataset
-from LandmarkCRFLib.data.files import name_key
-from LandmarkCRFLib.data.landmark_tables import read_landmark_table
-from LandmarkCRFLib.data.markups import markups_text, read_markups
 from LandmarkCRFLib.data.outputs import Prediction, landmarks_table, safe_name
 from LandmarkCRFLib.data.scan import read_scan
-from LandmarkCRFLib.data.tps import read_tps, tps_text
 from LandmarkCRFLib.errors import InputError
+from LandmarkCRFLib.io.annotations.landmark_tables import read_landmark_table
+from LandmarkCRFLib.io.annotations.markups import markups_text, read_markups
+from LandmarkCRFLib.io.annotations.tps import read_tps, tps_text
+from LandmarkCRFLib.names import name_key
 from Testing.data.makers import picture, volume
 
 fuzz = settings(

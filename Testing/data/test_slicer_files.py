@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from LandmarkCRFLib.data.markups import read_markups, write_markups
 from LandmarkCRFLib.data.scan import read_scan
+from LandmarkCRFLib.io.annotations.markups import read_markups, write_markups
 from Testing.data.makers import RADIOGRAPH, TILT, dicom, dicom_series, noise, volume
 
 slicer = pytest.importorskip("slicer")

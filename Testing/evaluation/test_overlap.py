@@ -3,9 +3,9 @@ import pytest
 import SimpleITK as sitk
 from scipy.ndimage import binary_erosion, distance_transform_edt, gaussian_filter
 
-from LandmarkCRFLib.data.itk import grid_of
-from LandmarkCRFLib.data.masks import Mask
 from LandmarkCRFLib.evaluation.overlap import overlap
+from LandmarkCRFLib.geometry.masks import Mask
+from LandmarkCRFLib.io.images.itk import grid_of
 
 
 @pytest.mark.parametrize("seed", range(6))

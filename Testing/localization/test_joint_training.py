@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from LandmarkCRFLib.appearance.neural.batches import Batch
+from LandmarkCRFLib.appearance.neural.joint_loss import Energies, JointObjective, rival_loss
 from LandmarkCRFLib.appearance.protocol import Example
 from LandmarkCRFLib.crf.potentials import potential_named
-from LandmarkCRFLib.localization.joint_training import Energies, JointObjective, rival_loss
 
 EDGES = np.array([[0, 1], [1, 2]])
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import LandmarkCRFLib as lcrf
-from LandmarkCRFLib.data import archive
 from LandmarkCRFLib.data.phantoms import spine_phantom
+from LandmarkCRFLib.io import archive
 
 
 @pytest.fixture(scope="module")

@@ -14,9 +14,9 @@ import torch
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.data.phantoms import spine_phantom, write_phantom_dataset
 from LandmarkCRFLib.errors import InputError
-from LandmarkCRFLib.localization.network_plan import plan_network
-from LandmarkCRFLib.localization.planning import make_plan
 from LandmarkCRFLib.networks import device, fitting
+from LandmarkCRFLib.planning.network_plan import plan_network
+from LandmarkCRFLib.planning.rules import make_plan
 
 LOCALIZERS = ("unet", "trees+unet", "cpm", "joint")
 SPACINGS = {2: 3.0, 3: 4.5}
@@ -71,7 +71,7 @@ def test_the_network_and_the_trees_each_know_the_right_hypothesis(trained):
     image, truth = spine_phantom(100, landmarks=4, crop=False)
     model = trained("trees+unet", 2)
     evidence = model.predict(image)._decision.evidence
-    assert evidence.logits.shape == (4, 15, 3) and model.decider.field.unaries == 12
+    assert evidence.logits.shape == (4, 15, 3) and model.decoder.field.unaries == 12
     assert np.array_equal(np.isnan(evidence.logits).any(-1), np.isnan(evidence.positions[..., 0]))
     for source in range(2):
         best = evidence.positions[range(4), np.nanargmax(evidence.logits[..., source], 1)]
@@ -81,7 +81,7 @@ def test_the_network_and_the_trees_each_know_the_right_hypothesis(trained):
 @pytest.mark.parametrize(("localizer", "kinds"), [("cpm", []), ("joint", ["histogram"])])
 def test_without_the_usual_potentials(cases, localizer, kinds):
     model = lcrf.train(cases(2), settings=settings_for(localizer, steps=120) | {"potentials": []})
-    assert [terms.kind for terms in model.decider.field.terms] == kinds
+    assert [terms.kind for terms in model.decoder.field.terms] == kinds
     assert success(model)[0] >= 0.85
 
 
@@ -137,7 +137,7 @@ def test_joint_training_of_one_landmark_has_no_histogram(tmp_path):
     dataset = lcrf.read_dataset(write_phantom_dataset(tmp_path, 3, landmarks=1))
     model = lcrf.train(dataset, settings=settings_for("joint", steps=60))
     image, truth = spine_phantom(100, landmarks=1)
-    assert model.decider.field.terms == () and near(model.predict(image).positions["L5-S1"], truth["L5-S1"])
+    assert model.decoder.field.terms == () and near(model.predict(image).positions["L5-S1"], truth["L5-S1"])
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,11 @@ from scipy.spatial.transform import Rotation
 
 from LandmarkCRFLib.appearance.protocol import Example
 from LandmarkCRFLib.appearance.working_image import WorkingImage
-from LandmarkCRFLib.crf.shapes import Pose
 from LandmarkCRFLib.data.phantoms import spine_phantom
 from LandmarkCRFLib.data.scan import read_scan
-from LandmarkCRFLib.localization.pose_search import centred
-from LandmarkCRFLib.localization.rolls import with_common_roll
+from LandmarkCRFLib.geometry.procrustes import Pose
+from LandmarkCRFLib.pose.axial_alignment import with_common_roll
+from LandmarkCRFLib.pose.search import centred
 
 
 def degrees_between(one, other):
@@ -23,9 +23,9 @@ def test_a_candidate_pose_moves_to_the_middle_of_a_flat_topped_rating(seed):
     start = true * Rotation.from_rotvec(other.apply([28, 0, 0]), degrees=True)
 
     def rating(pose):
-        return -max(12, degrees_between(pose.turn, true.as_matrix()))
+        return -max(12, degrees_between(pose.rotation, true.as_matrix()))
 
-    assert degrees_between(centred(Pose(start.as_matrix(), 1.0), rating).turn, true.as_matrix()) < 6
+    assert degrees_between(centred(Pose(start.as_matrix(), 1.0), rating).rotation, true.as_matrix()) < 6
 
 
 def rolled_spine(seed):

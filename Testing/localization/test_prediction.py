@@ -112,7 +112,7 @@ def test_pins_hold_exactly_add_up_and_leave_the_old_result_alone(flat_model, mon
     image, truth = spine_phantom(100, crop=False)
     first = flat_model.predict(image)
     before, (low, *_, high) = dict(first.positions), flat_model.names
-    monkeypatch.setattr(type(flat_model.appearance), "propose", None)
+    monkeypatch.setattr(type(flat_model.localizer), "propose", None)
     pin = (truth[low][0] + 2.125, truth[low][1] - 1.5)
     pinned = first.resolve({low: pin}).resolve({high: None})
     assert pinned.pins == {low: pin, high: None}

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from LandmarkCRFLib.crf.potentials import POTENTIALS
 from LandmarkCRFLib.data.phantoms import spine_phantom
-from LandmarkCRFLib.localization.plan import Plan
+from LandmarkCRFLib.planning.plan import Plan
 
 PAGE = (Path(__file__).parents[2] / "docs" / "settings.md").read_text(encoding="utf-8")
 
@@ -17,5 +17,5 @@ def test_the_example_of_a_potential_runs(tmp_path, monkeypatch):
     monkeypatch.setitem(POTENTIALS, "height", None)  # so that it is taken out again
     namespace = {}
     exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], namespace)
-    assert "height" in [terms.kind for terms in namespace["model"].decider.field.terms]
+    assert "height" in [terms.kind for terms in namespace["model"].decoder.field.terms]
     assert namespace["model"].predict(spine_phantom(100)[0]).positions["L5-S1"] is not None

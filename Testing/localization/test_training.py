@@ -10,9 +10,9 @@ import SimpleITK as sitk
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.crf.potentials import POTENTIALS
 from LandmarkCRFLib.data.phantoms import spine_phantom, write_phantom_dataset
-from LandmarkCRFLib.localization.examples import read_examples
-from LandmarkCRFLib.localization.survey import Survey
+from LandmarkCRFLib.planning.fingerprint import Fingerprint
 from LandmarkCRFLib.progress import silent
+from LandmarkCRFLib.training.examples import read_examples
 
 QUICK = {"effort": 0.05}
 
@@ -185,7 +185,7 @@ def test_too_few_cases_are_refused(flat_cases):
 
 def test_mirror_images_are_added_for_symmetric_anatomy_alone(tmp_path, flat_cases):
     def examples_of(dataset):
-        return read_examples(dataset, Survey.of(dataset), lcrf.make_plan(dataset), 0, silent)
+        return read_examples(dataset, Fingerprint.of(dataset), lcrf.make_plan(dataset), 0, silent)
 
     def twins(seed):
         (left, one), (right, other) = (
@@ -262,6 +262,6 @@ def test_a_landmark_of_one_patient_is_found_and_lets_no_held_out_case_teach_the_
         writer.writeheader()
         writer.writerows(table)
     model = lcrf.train(lcrf.read_dataset(folder), settings={"effort": 0.2})
-    taught = model.appearance.judge.taught.sum(0)
+    taught = model.localizer.judge.taught.sum(0)
     assert dict(zip(model.names, taught, strict=True)) == dict.fromkeys(model.names, 3) | {"L5-S1": 2}
     assert model.predict(cases[0][0]).positions["L5-S1"] == pytest.approx(cases[0][1]["L5-S1"], abs=2)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from LandmarkCRFLib.data.archive import Signature, open_archive, write_archive
 from LandmarkCRFLib.errors import InputError
+from LandmarkCRFLib.io.archive import Signature, open_archive, write_archive
 from LandmarkCRFLib.networks.blocks import EncoderDecoder, convolution, enlarged, seeded
 from LandmarkCRFLib.networks.device import cpu
 from LandmarkCRFLib.networks.weights import arrays_of, read_network

@@ -10,8 +10,8 @@ from typing import get_args
 import pytest
 
 from LandmarkCRFLib.errors import InputError
-from LandmarkCRFLib.localization.network_plan import Localizer
 from LandmarkCRFLib.networks.availability import TorchMissingError
+from LandmarkCRFLib.planning.network_plan import Localizer
 from LandmarkCRFLib.scene import packages
 from LandmarkCRFLib.scene.training_logic import LOCALIZERS
 from LandmarkCRFLib.scene.worker import Worker

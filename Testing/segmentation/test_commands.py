@@ -8,9 +8,9 @@ import pytest
 import SimpleITK as sitk
 
 import LandmarkCRFLib as lcrf
-from LandmarkCRFLib.data.mask_files import read_masks
 from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 from LandmarkCRFLib.evaluation.overlap import overlap
+from LandmarkCRFLib.io.annotations.mask_files import read_masks
 from LandmarkCRFLib.segmentation.plan import SegmenterPlan
 
 PAGE = Path(__file__).parents[2] / "docs" / "segmentation.md"

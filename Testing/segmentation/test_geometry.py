@@ -6,10 +6,10 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from LandmarkCRFLib.data.cases import Case
-from LandmarkCRFLib.data.itk import grid_of
-from LandmarkCRFLib.data.masks import Mask, box_at
 from LandmarkCRFLib.data.scan import Scan
 from LandmarkCRFLib.evaluation.overlap import overlap
+from LandmarkCRFLib.geometry.masks import Mask, box_at
+from LandmarkCRFLib.io.images.itk import grid_of
 from LandmarkCRFLib.segmentation.layout import Structure, learn_layout
 from LandmarkCRFLib.segmentation.measures import measure
 from LandmarkCRFLib.segmentation.orientation import local_pose, mean_turn, principal_axes
@@ -72,8 +72,8 @@ def test_a_round_shape_is_not_turned():
 def test_neighbours_turn_the_patch_and_a_misplaced_one_does_not():
     shape = np.column_stack([np.zeros(6), np.zeros(6), 30.0 * np.arange(6)])
     bent = np.vstack([shape[:3] @ turn("x", 25).T, shape[3:]])
-    np.testing.assert_allclose(local_pose(bent, shape, 1).turn, turn("x", 25), atol=0.01)
-    np.testing.assert_allclose(local_pose(bent, shape, 4).turn, np.eye(3), atol=0.01)
+    np.testing.assert_allclose(local_pose(bent, shape, 1).rotation, turn("x", 25), atol=0.01)
+    np.testing.assert_allclose(local_pose(bent, shape, 4).rotation, np.eye(3), atol=0.01)
     wrong = shape.copy()
     wrong[0] = (0, 90, 60)
     assert np.degrees(local_pose(wrong, shape, 1).angle) < 20

@@ -8,9 +8,10 @@ import pytest
 import SimpleITK as sitk
 
 import LandmarkCRFLib as lcrf
-from LandmarkCRFLib.data.masks import Mask, Masks
+from LandmarkCRFLib.data.masks import Masks
 from LandmarkCRFLib.data.phantoms import segmented_phantom, write_phantom_dataset
 from LandmarkCRFLib.evaluation.overlap import overlap
+from LandmarkCRFLib.geometry.masks import Mask, label_layers
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +72,7 @@ def test_two_landmarks_on_one_disc_share_no_voxel(segmenter, phantom):
     image, positions, true = phantom
     x, y = positions["L5-S1"]
     found = segmenter.segment(image, {"L5-S1": (x - 1, y), "L4-L5": (x + 1, y)})
-    assert len(found.layers()[0]) == 1
+    assert len(label_layers(found, found.geometry.size)[0]) == 1
     assert sum(mask.count for mask in found.values()) == pytest.approx(true["L5-S1"].count, rel=0.3)
 
 

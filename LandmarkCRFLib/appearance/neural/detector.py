@@ -8,7 +8,7 @@ from functools import partial, reduce
 import numpy as np
 from torch import nn
 
-from ...data.archive import Archive
+from ...io.archive import Archive
 from ...networks.device import Device, Runner
 from ...networks.weights import arrays_of, read_network
 from ..protocol import Hypotheses

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from ...kernels import kernel
 from .lanes import LANES, add, load, lowest, minimum, multiply, spread, store, subtract
 from .layout import Layout
 
@@ -27,7 +27,7 @@ class Dual(NamedTuple):
         return cls(np.zeros(shape), np.full(shape, np.inf), np.empty_like(layout.unary))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def ascend(layout: Layout, dual: Dual, passes: int) -> float:
     """Improve `dual` by an even number of passes, and return the bound.
 

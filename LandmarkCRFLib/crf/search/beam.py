@@ -8,15 +8,15 @@ different places add to the work, where in a depth-first search they would multi
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ...kernels import kernel
 from .ascent import Dual
 from .lanes import LANES, add, load, lowest, minimum, spread, store
 from .layout import Layout
 from .pool import KEY, LABEL, PARENT, index_children, keep_best, offer
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def beam_search(
     layout: Layout, dual: Dual, codes: np.ndarray, ceiling: float, wanted: int, width: int, node_limit: int
 ) -> tuple[np.ndarray, float, int]:

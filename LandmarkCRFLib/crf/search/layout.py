@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from ...kernels import kernel
 from ..graph import FactorGraph
 from .lanes import LANES
 from .ordering import search_order
@@ -53,7 +53,7 @@ def lay_out(graph: FactorGraph) -> tuple[Layout, np.ndarray]:
     ), places
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _adjacency(count: int, pairs: np.ndarray, triples: np.ndarray) -> np.ndarray:
     joined = np.zeros((count, count), np.uint8)
     for scopes in (pairs, triples):
@@ -64,7 +64,7 @@ def _adjacency(count: int, pairs: np.ndarray, triples: np.ndarray) -> np.ndarray
     return joined
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _number_edges(joined: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, ...]:
     count = len(order)
     edge_of = np.empty((count, count), np.int64)
@@ -92,7 +92,7 @@ def _number_edges(joined: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, ..
     return edge_of, edges[:edge_count], incoming, outgoing, outgoing_edges
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _copy_pairs(pairs: np.ndarray, tables: np.ndarray, edge_of: np.ndarray, rows: np.ndarray) -> None:
     label_count = tables.shape[1]
     for pair in range(len(pairs)):
@@ -109,7 +109,7 @@ def _copy_pairs(pairs: np.ndarray, tables: np.ndarray, edge_of: np.ndarray, rows
                     rows[np.uint64(offset + a), b] += tables[pair, b, a]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _copy_triples(triples: np.ndarray, tables: np.ndarray, rows: np.ndarray) -> None:
     """Turn each table so that its axes follow the search order."""
     label_count = tables.shape[1]
@@ -129,7 +129,7 @@ def _copy_triples(triples: np.ndarray, tables: np.ndarray, rows: np.ndarray) -> 
                     rows[np.uint64(row), c] = entries[np.uint64(start + c * step)]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _link(
     edges: np.ndarray, triples: np.ndarray, edge_of: np.ndarray, label_count: int
 ) -> tuple[np.ndarray, np.ndarray]:

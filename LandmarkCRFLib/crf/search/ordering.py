@@ -1,10 +1,11 @@
 """The order in which the search labels the variables."""
 
 import numpy as np
-from numba import njit
+
+from ...kernels import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def search_order(joined: np.ndarray) -> np.ndarray:
     """Sweep each connected part from one end to the other, so that few labelled variables touch unlabelled ones.
 

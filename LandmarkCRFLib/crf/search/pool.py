@@ -5,12 +5,13 @@ keys, with linear probing; its length is a power of two.
 """
 
 import numpy as np
-from numba import njit
+
+from ...kernels import kernel
 
 KEY, PARENT, LABEL = range(3)  # the columns of `children`
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def offer(
     bounds: np.ndarray,
     children: np.ndarray,
@@ -40,7 +41,7 @@ def offer(
     return count
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def index_children(children: np.ndarray, count: int, slots: np.ndarray) -> None:
     for slot in range(len(slots)):
         slots[slot] = -1
@@ -51,7 +52,7 @@ def index_children(children: np.ndarray, count: int, slots: np.ndarray) -> None:
         slots[slot] = child
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def keep_best(bounds: np.ndarray, children: np.ndarray, count: int, kept: int, scratch: np.ndarray) -> float:
     """Move the `kept` best children to the front, and return the least bound of the others."""
     # Quickselect, because numba's np.partition allocates and takes seconds to compile.

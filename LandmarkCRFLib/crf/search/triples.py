@@ -1,14 +1,14 @@
 """Move energy between each triple and its three pairs, where message passing and the search see it sooner."""
 
 import numpy as np
-from numba import njit
 
+from ...kernels import kernel
 from .ascent import Dual
 from .lanes import LANES, add, load, lowest, minimum, multiply, spread, store, subtract
 from .layout import Layout
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def balance_triples(layout: Layout, dual: Dual, most: float) -> None:
     """Change the layout's tables, but no labelling's energy, so that each row of a triple has the minimum 0.
 

@@ -1,0 +1,1 @@
+"""The probability that each landmark's answer is right."""

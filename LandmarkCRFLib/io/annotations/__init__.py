@@ -1,0 +1,1 @@
+"""Landmark and mask formats."""

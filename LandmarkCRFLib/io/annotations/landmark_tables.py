@@ -1,0 +1,106 @@
+"""Landmarks in a table: long, with one row a landmark, or wide, with one row a case."""
+
+import re
+from pathlib import Path
+
+from ...errors import InputError
+from ...geometry.landmarks import LandmarkList, Position
+from ...limits import MAX_LANDMARKS
+from ...names import name_key
+from ..tables import Table, read_table
+
+_PLACED = {"placed", "pinned", "present", "defined"}
+_ABSENT = {"absent", "missing"}
+_UNKNOWN = {"unknown", "undefined", "not annotated"}
+_CASE_COLUMNS = ("case", "image", "file", "filename", "specimen", "id", "name")
+_WIDE_COLUMNS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(?P<axis>[xyz])(?P<name>[0-9]+)",
+        r"(?P<name>.+)[ _.-](?P<axis>[xyz])",
+        r"(?P<axis>[xyz])[ _.-](?P<name>.+)",
+        r"(?P<name>.*[0-9])(?P<axis>[xyz])",
+    )
+]
+
+
+def read_landmark_table(path: Path) -> dict[str, LandmarkList]:
+    """By case name as written, which is empty in a long table that has no case column."""
+    table = read_table(
+        path,
+        lambda columns: _is_long(columns) or bool(_wide_columns(columns)),
+        "case, landmark, x, y[, z], or case, X1, Y1, X2, ...",
+    )
+    return _read_long(table) if _is_long(table.columns) else _read_wide(table)
+
+
+def _is_long(columns: list[str]) -> bool:
+    return {"landmark", "x", "y"} <= set(columns)
+
+
+def _wide_columns(header: list[str]) -> dict[str, list[tuple[str, int]]]:
+    """For each landmark, its axes and their columns. A lone `scale_x` or `x_ray` is some other column."""
+    found: dict[str, list[tuple[str, int]]] = {}
+    spelling: dict[str, str] = {}
+    for index, title in enumerate(header):
+        if match := next(filter(None, (pattern.fullmatch(title) for pattern in _WIDE_COLUMNS)), None):
+            name = spelling.setdefault(name_key(match["name"]), match["name"])
+            found.setdefault(name, []).append((match["axis"].lower(), index))
+    return {name: sorted(axes) for name, axes in found.items() if len(axes) > 1 or name.isdigit()}
+
+
+def _read_long(table: Table) -> dict[str, LandmarkList]:
+    coordinates = table.numbers([index for axis in "xyz" if (index := table.index(axis)) is not None])
+    dimension = 3 if any(row[2:] not in ([], [None]) for row in coordinates) else 2
+    cases, labels, states = (table.texts(table.index(column)) for column in ("case", "landmark", "status"))
+    lists: dict[str, LandmarkList] = {}
+    spelling: dict[str, str] = {}
+    stated = set()
+    for case, label, state, values, line in zip(cases, labels, states, coordinates, table.lines, strict=True):
+        where, state = f", line {line}", name_key(state)
+        if not case and "case" in table.columns:
+            raise InputError(f"{table.path}{where}: the case is empty")
+        if state and state not in _PLACED | _ABSENT | _UNKNOWN:
+            raise InputError(f"{table.path}{where}: the status {state!r} is none of placed, absent and unknown")
+        position = None if state in _ABSENT | _UNKNOWN else _position(values[:dimension], table, line)
+        if state in _PLACED and position is None:
+            raise InputError(f"{table.path}{where}: {label!r} is {state}, but has no coordinates")
+        case = spelling.setdefault(name_key(case), case)
+        if case not in lists:
+            lists[case] = LandmarkList(table.path, "user", unlisted_are_absent=True)
+        lists[case].add(label, position, known=state not in _UNKNOWN, where=where)
+        if position or state in _ABSENT:
+            stated.add(case)
+    for case in lists.keys() - stated:
+        lists[case].is_blank_form = True
+    return lists
+
+
+def _read_wide(table: Table) -> dict[str, LandmarkList]:
+    landmarks = _wide_columns(table.header)
+    if len(landmarks) > MAX_LANDMARKS:
+        raise InputError(f"{table.path}: more than the limit of {MAX_LANDMARKS} landmarks")
+    axes = "xyz" if any(axis == "z" for columns in landmarks.values() for axis, _ in columns) else "xy"
+    for name, columns in landmarks.items():
+        if "".join(axis for axis, _ in columns) != axes:
+            raise InputError(f"{table.path}: the landmark {name!r} needs one column each for {', '.join(axes)}")
+    indices = [index for columns in landmarks.values() for _, index in columns]
+    case_column = next((index for column in _CASE_COLUMNS if (index := table.index(column)) is not None), 0)
+    if case_column in indices:
+        raise InputError(f"{table.path}: there is no column that names the case")
+    lists: dict[str, LandmarkList] = {}
+    for case, values, line in zip(table.texts(case_column), table.numbers(indices), table.lines, strict=True):
+        if not case or case in lists:
+            raise InputError(f"{table.path}, line {line}: the case {case!r} is {'given twice' if case else 'empty'}")
+        lists[case] = LandmarkList(table.path, "user")
+        for number, name in enumerate(landmarks):
+            position = _position(values[number * len(axes) : (number + 1) * len(axes)], table, line)
+            lists[case].add(name, position, known=position is not None, where=f", line {line}")
+    return lists
+
+
+def _position(values: list[float | None], table: Table, line: int) -> Position | None:
+    given = tuple(value for value in values if value is not None)
+    if 0 < len(given) < len(values):
+        raise InputError(f"{table.path}, line {line}: a point has only {len(given)} of its {len(values)} coordinates")
+    return given or None

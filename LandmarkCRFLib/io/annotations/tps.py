@@ -1,0 +1,83 @@
+"""The TPS files of geometric morphometrics: numbered points in pixels, with y running upwards."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+
+from ...errors import InputError
+from ...geometry.grids import Geometry
+from ...geometry.landmarks import LandmarkList, flip_rows
+from ...limits import MAX_LANDMARKS
+from ..files import read_text
+
+_MISSING = (-1.0, -1.0)
+_MISSING_IN_R = ["NA", "NA"]
+
+
+@dataclass
+class _Specimen:
+    line: int
+    count: int
+    rows: list[tuple[int, str]] = field(default_factory=list)
+    keywords: dict[str, str] = field(default_factory=dict)
+
+
+def read_tps(path: Path) -> dict[str, LandmarkList]:
+    """By the file name in IMAGE=, or else by ID=. SCALE= names no unit and does not change pixels, so it is unused."""
+    specimens = _specimens(path)
+    if len(counts := {specimen.count for specimen in specimens} - {0}) > 1:
+        odd = next(specimen for specimen in specimens if 0 < specimen.count < max(counts))
+        raise InputError(
+            f"{path}, line {odd.line}: {odd.count} points where others have {max(counts)}; write -1 -1 if absent"
+        )
+    lists: dict[str, LandmarkList] = {}
+    for specimen in specimens:
+        name = PureWindowsPath(specimen.keywords.get("IMAGE", "")).name or specimen.keywords.get("ID", "")
+        if name in lists or not (name or len(specimens) == 1):
+            fault = f"{name!r} is given twice" if name else "this specimen has no IMAGE= line"
+            raise InputError(f"{path}, line {specimen.line}: {fault}")
+        if len(specimen.rows) != specimen.count:
+            raise InputError(
+                f"{path}, line {specimen.line}: LM={specimen.count}, but {len(specimen.rows)} points follow"
+            )
+        lists[name] = LandmarkList(path, "tps")
+        for number, (line, row) in enumerate(specimen.rows, 1):
+            try:
+                values = row.split()
+                x, y = _MISSING if values == _MISSING_IN_R else (float(value.replace(",", ".")) for value in values)
+            except ValueError as error:
+                raise InputError(f"{path}, line {line}: {row!r} is not two numbers") from error
+            lists[name].add(str(number), None if (x, y) == _MISSING else (x, y), where=f", line {line}")
+    return lists
+
+
+def _specimens(path: Path) -> list[_Specimen]:
+    specimens: list[_Specimen] = []
+    for line, row in enumerate(read_text(path).split("\n"), 1):
+        keyword, is_keyword, value = (part.strip() for part in row.partition("="))
+        keyword = keyword.upper()
+        if keyword == "LM3":
+            raise InputError(f"{path}, line {line}: three-dimensional TPS has no image coordinates; use a table")
+        if keyword == "LM":
+            if not value.isdecimal() or len(value) > 9 or int(value) > MAX_LANDMARKS:
+                raise InputError(f"{path}, line {line}: LM= needs a count up to the limit of {MAX_LANDMARKS} landmarks")
+            specimens.append(_Specimen(line, int(value)))
+        elif specimens and is_keyword:
+            specimens[-1].keywords[keyword] = value
+        elif specimens and keyword and not specimens[-1].keywords.keys() & {"CURVES", "OUTLINES", "POINTS"}:
+            specimens[-1].rows.append((line, row.strip()))
+    if not specimens:
+        raise InputError(f"{path}: not a TPS file: it has no LM= line")
+    return specimens
+
+
+def tps_text(specimens: Iterable[tuple[str, np.ndarray, Geometry]]) -> str:
+    """TPS for each image's file name, points in the frame (NaN where absent) and geometry."""
+    lines = []
+    for number, (image, points, geometry) in enumerate(specimens):
+        rows = np.nan_to_num(flip_rows(geometry.to_index(points), geometry), nan=_MISSING[0])
+        lines += [f"LM={len(rows)}", *(f"{x:.5f} {y:.5f}" for x, y in rows)]
+        lines += [f"IMAGE={' '.join(image.splitlines())}", f"ID={number}"]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""Image formats: one reader each, behind `reader.open_image`."""

@@ -1,0 +1,166 @@
+"""Which DICOM files make up one image, and where its slices lie."""
+
+import struct
+import threading
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ...errors import InputError
+from ..files import reporting_errors, suffix_of, visible_entries
+from .itk import OpenImage, checked_grid, open_with_itk
+
+_SLICE_TOLERANCE = 0.1  # how far a slice may lie from an even stack, as a share of the step
+_WARNINGS_LOCK = threading.Lock()
+_SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    path: Path
+    series: str
+    description: str
+    size: tuple[int, int]
+    spacing: tuple[float, float] | None  # along x and y
+    axes: np.ndarray | None  # (3, 2); None, as is the position, for a radiograph or a file of many frames
+    position: np.ndarray | None
+    is_scout: bool
+
+
+def is_dicom(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with reporting_errors(path), path.open("rb") as file:
+        return suffix_of(path) in (".dcm", ".dicom", ".ima") or file.read(132)[128:] == b"DICM"
+
+
+def _read_slice(path: Path) -> Slice | None:
+    """None for a file that holds no picture of the patient, such as a DICOMDIR, a report or a segmentation."""
+    import pydicom  # takes a tenth of a second, which other formats need not pay
+
+    try:
+        # The warnings are about values that break the standard and do no harm. Silencing them is not thread-safe.
+        with _WARNINGS_LOCK, warnings.catch_warnings(action="ignore"):
+            header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+            if "SOPClassUID" not in header and "DirectoryRecordSequence" not in header and "Rows" not in header:
+                raise ValueError("it has no DICOM header")
+            if "Rows" not in header or header.get("Modality") in ("SEG", "RTDOSE"):
+                return None
+            spacing = next((header.get(tag) for tag in _SPACINGS if header.get(tag)), None)
+            axes, position = header.get("ImageOrientationPatient"), header.get("ImagePositionPatient")
+            is_placed = bool(axes and position) and int(header.get("NumberOfFrames") or 1) == 1
+            return Slice(
+                path,
+                str(header.get("SeriesInstanceUID", "")),
+                str(header.get("SeriesDescription") or header.get("SeriesNumber") or path.name),
+                (int(header.Columns), int(header.Rows)),
+                (float(spacing[1]), float(spacing[0])) if spacing else None,
+                np.array(axes, dtype=float).reshape(2, 3).T if is_placed else None,
+                np.array(position, dtype=float).reshape(3) if is_placed else None,
+                "LOCALIZER" in (header.get("ImageType") or ()),
+            )
+    except (
+        *(OSError, EOFError, ValueError, TypeError, LookupError, AttributeError, NotImplementedError, struct.error),
+        pydicom.errors.BytesLengthException,
+    ) as error:
+        raise InputError(f"{path}: cannot be read as DICOM: {' '.join(str(error).split())[:200]}") from error
+
+
+def _stacks(files: Sequence[Path]) -> list[list[Slice]]:
+    """One list for each image. Scouts count only where there is nothing else."""
+    slices = [found for file in files if (found := _read_slice(file))]
+    stacks: dict[object, list[Slice]] = {}
+    for one in [one for one in slices if not one.is_scout] or slices:
+        stacks.setdefault(one.path if one.position is None or one.is_scout else one.series, []).append(one)
+    return list(stacks.values())
+
+
+def dicom_images(files: Sequence[Path]) -> list[Path]:
+    """For the DICOM files of one folder: the folder if they form a series, or else each file that is an image."""
+    stacks = _stacks(files)
+    if all(len(stack) == 1 for stack in stacks):
+        return [stack[0].path for stack in stacks]
+    _only_stack(stacks, files[0].parent)
+    return [files[0].parent]
+
+
+def _read_series(folder: Path) -> list[Slice]:
+    return _only_stack(_stacks([file for file in visible_entries(folder) if is_dicom(file)]), folder)
+
+
+def _only_stack(stacks: list[list[Slice]], folder: Path) -> list[Slice]:
+    if not stacks:
+        raise InputError(f"{folder}: holds no DICOM image")
+    if len(stacks) > 1:
+        listed = ", ".join(f"{stack[0].description!r} of {len(stack)} files" for stack in stacks[:5])
+        raise InputError(f"{folder}: holds {len(stacks)} DICOM series ({listed}); give each a folder of its own")
+    return stacks[0]
+
+
+def _stack_slices(slices: Sequence[Slice], folder: Path) -> tuple[list[Path], np.ndarray]:
+    """The files in order, and the (3, 4) map from voxel index to LPS. A tilted gantry makes it a shear."""
+    first = slices[0]
+    if first.axes is None or first.spacing is None:
+        raise InputError(f"{folder}: the DICOM series has no pixel spacing")
+    for one in slices:
+        if one.size != first.size or not np.allclose(
+            [*np.asarray(one.axes).ravel(), *(one.spacing or (0, 0))], [*first.axes.ravel(), *first.spacing], atol=1e-3
+        ):
+            raise InputError(f"{folder}: {one.path.name} and {first.path.name} differ in size, spacing or orientation")
+    positions = np.array([one.position for one in slices])
+    heights = positions @ np.cross(*first.axes.T)
+    order = np.argsort(heights)
+    files, positions, gaps = [slices[index].path for index in order], positions[order], np.diff(heights[order])
+    if gaps.min() <= 1e-3 * min(first.spacing):
+        twin = int(gaps.argmin())
+        raise InputError(
+            f"{folder}: {files[twin].name} and {files[twin + 1].name} lie at the same place; "
+            "keep one echo, phase or copy in the folder"
+        )
+    step = (positions[-1] - positions[0]) / (len(files) - 1)
+    even = positions[0] + np.outer(np.arange(len(files)), step)
+    if np.linalg.norm(positions - even, axis=1).max() > _SLICE_TOLERANCE * np.linalg.norm(step):
+        raise InputError(
+            f"{folder}: the slices are unevenly spaced, {gaps.min():.3g} to {gaps.max():.3g} mm; "
+            f"one may be missing after {files[int(gaps.argmax())].name}"
+        )
+    return files, np.column_stack([first.axes * first.spacing, step, positions[0]])
+
+
+def open_dicom(path: Path) -> OpenImage:
+    """One file, or the one series of a folder. ITK decodes it, rescales it and inverts MONOCHROME1."""
+    slices = _read_series(path) if path.is_dir() else [one for one in [_read_slice(path)] if one]
+    if not slices:
+        raise InputError(f"{path}: this DICOM file holds no image")
+    if len(slices) == 1:
+        return _open_single(slices[0])
+    files, index_to_physical = _stack_slices(slices, path)
+    grid = checked_grid((*slices[0].size, len(files)), index_to_physical, str(path))
+    return OpenImage(str(path), grid, lambda: _read_stack(files, grid.size))
+
+
+def _open_single(header: Slice) -> OpenImage:
+    opened = open_with_itk(header.path, "GDCMImageIO")
+    grid = opened.grid
+    # ITK, and so Slicer, looks at one spacing tag for each kind of image, and shows 1 mm if the size is in another.
+    if len(grid.size) == 2 and np.allclose(np.linalg.norm(grid.index_to_physical[:, :2], axis=0), 1):
+        is_known = header.spacing is not None and all(0 < side < np.inf for side in header.spacing)
+        grid = replace(grid, stretch=header.spacing) if is_known else replace(grid, unit="px")
+    return replace(opened, grid=grid)
+
+
+def _read_stack(files: Sequence[Path], size: tuple[int, ...]) -> np.ndarray:
+    """Slice by slice, since each may have its own slope and so its own number type."""
+    volume = np.empty(size[::-1], dtype=np.uint8)
+    for index, file in enumerate(files):
+        layer = open_with_itk(file, "GDCMImageIO").read_pixels().T
+        dtype = np.promote_types(volume.dtype, layer.dtype)
+        dtype = np.dtype(np.float32) if dtype.kind == "f" else dtype
+        if dtype != volume.dtype:
+            volume, filled = np.empty(volume.shape, dtype), volume[:index]
+            volume[:index] = filled
+        volume[index] = layer
+    return volume.T

@@ -1,0 +1,101 @@
+"""Between SimpleITK and our grids and arrays."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from ...errors import InputError
+from ...geometry.grids import Grid
+from ...limits import MAX_VOXELS
+
+_LUMINANCE = np.array([19595, 38470, 7471], dtype=np.uint32)  # in 65536ths, as pillow weighs red, green and blue
+
+
+@dataclass(frozen=True)
+class OpenImage:
+    name: str
+    grid: Grid
+    read_pixels: Callable[[], np.ndarray]  # grey values, indexed [x, y(, z)]
+
+
+def read_header(path: Path, image_io: str) -> sitk.ImageFileReader:
+    if re.search("[\ud800-\udfff]", str(path)):  # SimpleITK would abort the whole process
+        raise InputError(f"{str(path)!a}: the path has letters in an old encoding; rename it")
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(image_io)
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    return reader
+
+
+def open_with_itk(path: Path, image_io: str) -> OpenImage:
+    reader = read_header(path, image_io)
+    return OpenImage(str(path), grid_of(reader, str(path)), lambda: pixels_of(reader.Execute(), str(path)))
+
+
+def grid_of(header: sitk.Image | sitk.ImageFileReader, name: str) -> Grid:
+    size = header.GetSize()
+    if prod(size[3:]) > 1:
+        raise InputError(f"{name}: holds {prod(size[3:])} volumes; save each channel or time point as its own file")
+    space = min(len(size), 3)
+    axes = (np.reshape(header.GetDirection(), (len(size), len(size))) * header.GetSpacing())[:space, :space]
+    return checked_grid(size[:space], np.column_stack([axes, header.GetOrigin()[:space]]), name)
+
+
+def checked_grid(size: tuple[int, ...], index_to_physical: np.ndarray, name: str) -> Grid:
+    shown = " x ".join(map(str, size))
+    if prod(size) > MAX_VOXELS:
+        raise InputError(f"{name}: {shown} is more than the limit of {MAX_VOXELS:,} voxels")
+    kept = [axis for axis, length in enumerate(size) if length > 1]
+    if len(kept) < 2 or min(size) < 1:
+        raise InputError(f"{name}: {shown} pixels are no image")
+    matrix = index_to_physical[:, [*kept, -1]]
+    if not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix[:, :-1]) < len(kept):
+        raise InputError(f"{name}: the header has no usable spacing, direction or origin")
+    return Grid(tuple(size[axis] for axis in kept), matrix, "mm")
+
+
+class _Owner:
+    """Keeps an image alive for as long as an array looks at its memory."""
+
+    def __init__(self, image: sitk.Image) -> None:
+        self.image = image
+        self.__array_interface__ = sitk.GetArrayViewFromImage(image).__array_interface__
+
+
+def pixels_of(image: sitk.Image, name: str) -> np.ndarray:
+    """Grey values, without a copy. Nothing may change `image` afterwards."""
+    pixels = np.asarray(_Owner(image)).squeeze()
+    components = image.GetNumberOfComponentsPerPixel()
+    # Two or four components of a volume are channels rather than colours with transparency.
+    if pixels.dtype.kind == "c" or (components not in (1, 3) and (components > 4 or pixels.ndim > 3)):
+        raise InputError(f"{name}: has {components} values a voxel; save each channel as its own file")
+    return (pixels if components == 1 else _grey(pixels)).T
+
+
+def _grey(colours: np.ndarray) -> np.ndarray:
+    red = colours[..., 0]
+    if colours.shape[-1] == 2 or all(np.array_equal(red, colours[..., other]) for other in (1, 2)):
+        return np.ascontiguousarray(red)
+    if colours.dtype in (np.uint8, np.uint16):
+        return ((colours[..., :3] @ _LUMINANCE + 2**15) >> 16).astype(colours.dtype)
+    return (colours[..., :3] @ (_LUMINANCE / 2**16)).astype(np.float32)
+
+
+def write_image(image: sitk.Image, path: Path) -> None:
+    """For use within `atomic_write`, which reports the failure."""
+    try:
+        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
+    except RuntimeError as error:
+        raise OSError(cause_of(error)) from error
+
+
+def cause_of(error: Exception) -> str:
+    """One line, without the places in ITK's source code and the error number that it appends, often stale."""
+    message = re.sub(r"\w+ ?\(0x[0-9a-f]+\): |\nReason: .*", "", str(error).rpartition("ERROR: ")[2])
+    return " ".join(message.split())[:200]

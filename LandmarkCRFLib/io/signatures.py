@@ -1,0 +1,37 @@
+"""Telling whether files have changed, without reading them."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from .files import suffix_of, visible_entries
+
+_DATA_FILE = re.compile(rb"^(?:ElementDataFile *=|data ?file:) *(.*?)\s*$", re.MULTILINE | re.IGNORECASE)
+_LONGEST_HEADER = 1 << 20
+
+
+def file_signature(paths: Iterable[Path], *values: Any) -> str | None:
+    """Changes with any of the values or files. None, which matches nothing, if that cannot be told.
+
+    Like git, it trusts the file system's sizes and times.
+    """
+    try:
+        states = [file.stat() for path in paths for file in _files_of(path)]
+    except (OSError, InputError, ValueError):
+        return None
+    marks = [(state.st_size, state.st_mtime_ns, state.st_ctime_ns, state.st_ino) for state in states]
+    return hashlib.sha256(ascii((marks, values)).encode()).hexdigest()
+
+
+def _files_of(path: Path) -> list[Path]:
+    if path.is_dir():
+        return visible_entries(path)
+    if suffix_of(path) not in (".mhd", ".nhdr"):
+        return [path]
+    with path.open("rb") as file:
+        names = _DATA_FILE.findall(file.read(_LONGEST_HEADER))
+    return [path, *(path.parent / os.fsdecode(name) for name in names)]  # a list or a pattern of names is no file

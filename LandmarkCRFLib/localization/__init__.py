@@ -1,1 +1,0 @@
-"""Plan, training, model file, prediction and re-solving."""

@@ -1,0 +1,1 @@
+"""The trained model, its predictor, its results and its file."""

@@ -1,0 +1,1 @@
+"""Finding and undoing a specimen's rotation and scale."""

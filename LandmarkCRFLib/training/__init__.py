@@ -1,0 +1,1 @@
+"""Fits every stage and joins them into a model. `pipeline.py` has the order."""

@@ -1,0 +1,5 @@
+"""`python -m LandmarkCRFLib.worker`."""
+
+from .server import main
+
+main()

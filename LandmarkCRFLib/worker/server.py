@@ -1,0 +1,75 @@
+"""The process that computes for Slicer: `python -m LandmarkCRFLib.worker`.
+
+It listens on a private pipe or socket, says its process ID, and then answers one `(task, arguments)` at a time with any
+number of `("progress", (stage, share))` and one `("done", value)`, `("refused", message)`, `("no torch", None)` or
+`("failed", traceback)`. The task `"training.check"` is the function `check` of `training.py`.
+Images travel through the connection, so none is ever written to disk. The process ends when the connection does.
+
+Only the standard library is imported here, because this process also installs everything else.
+"""
+
+import json
+import os
+import pickle
+import queue
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from importlib import import_module
+from multiprocessing.connection import Connection, Listener
+from typing import Any
+
+from ..errors import InputError
+from ..networks.availability import TorchMissingError
+
+CONNECT_SECONDS = 60
+
+
+def find_task(name: str) -> Callable[..., Any]:
+    module, function = name.split(".")
+    return getattr(import_module(f"{__package__}.{module}"), function)
+
+
+def receive(connection: Connection, requests: "queue.SimpleQueue[bytes]") -> None:
+    """Runs beside the task, so that the process ends at once when Slicer does, even by a crash."""
+    try:
+        while True:
+            requests.put(connection.recv_bytes())
+    finally:
+        os._exit(0)
+
+
+def answer(request: bytes, send: Callable[[str, Any], None]) -> None:
+    try:
+        name, arguments = pickle.loads(request)
+        send("done", find_task(name)(progress=lambda stage, done: send("progress", (stage, float(done))), **arguments))
+    except TorchMissingError:
+        send("no torch", None)
+    except InputError as error:
+        send("refused", str(error))
+    except Exception:
+        send("failed", traceback.format_exc())
+
+
+def main() -> None:
+    settings = json.loads(os.environ.pop("LANDMARKCRF_WORKER"))
+    sys.path.insert(0, settings["packages"])
+    unclaimed = threading.Timer(CONNECT_SECONDS, os._exit, [1])
+    unclaimed.daemon = True
+    unclaimed.start()
+    with Listener(settings["address"], authkey=settings["key"].encode()) as listener:
+        connection = listener.accept()
+    unclaimed.cancel()
+    connection.send(os.getpid())
+
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=receive, args=(connection, requests), daemon=True).start()
+    sending = threading.Lock()  # progress comes from several threads
+
+    def send(kind: str, value: Any) -> None:
+        with sending:
+            connection.send((kind, value))
+
+    while True:
+        answer(requests.get(), send)
