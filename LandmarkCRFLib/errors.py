@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class SettingError(InputError):
     """A setting's name or value cannot be used. A front end can add the name of the file that it came from."""
+
+
+class CheckpointError(InputError):
+    """An existing checkpoint file cannot be resumed: it is of another run, damaged, unreadable or no checkpoint."""

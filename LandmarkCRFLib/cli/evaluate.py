@@ -34,9 +34,9 @@ def evaluate(
     from ..evaluation.study import evaluation_study
     from ..io.archive import format_of
     from ..model.model_file import load_model
-    from ..segmentation.segmenter_file import SIGNATURE, load_segmenter
+    from ..segmentation.segmenter_file import FORMAT, load_segmenter
 
-    if segmenter_file is None and format_of(model_file) == SIGNATURE.format:
+    if segmenter_file is None and format_of(model_file) == FORMAT:
         model, segmenter_file = None, model_file
     else:
         model = load_model(model_file)

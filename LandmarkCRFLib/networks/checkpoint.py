@@ -3,23 +3,24 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import msgspec
 import numpy as np
 import torch
 
-from ..errors import InputError
-from ..io.archive import Archive, Signature, open_archive, write_archive
+from ..components import Component, Schema
+from ..errors import CheckpointError, InputError
+from ..io.archive import open_component, write_component
 from ..io.files import PathLike
 from .weights import arrays_of, read_tensors
 
-_SIGNATURE = Signature("landmarkcrf-checkpoint", 1)
 
+class _Header(Schema, frozen=True):
+    FORMAT: ClassVar[str] = "landmarkcrf-checkpoint"
 
-class _Header(Signature):
     fingerprint: str
     steps: Annotated[int, msgspec.Meta(ge=0)]
     done: Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -27,36 +28,57 @@ class _Header(Signature):
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The checkpoint file of one training run. `checkpointing` makes it."""
+
     path: Path
-    fingerprint: str
+    fingerprint: str  # a hash of the run's settings and data
 
     def write(self, state: Mapping[str, torch.Tensor], steps: int, done: float) -> None:
-        header = _Header(_SIGNATURE.format, _SIGNATURE.version, self.fingerprint, steps, done)
-        write_archive(self.path, header, {"state": arrays_of(state)})
+        """Save `state`, the steps taken and the fraction of the budget spent. Raises InputError if it cannot."""
+        arrays = {f"state/{name}": array for name, array in arrays_of(state).items()}
+        write_component(self.path, Component.of(_Header(self.fingerprint, steps, done), arrays))
 
     def restore(self, state: Mapping[str, torch.Tensor]) -> tuple[int, float]:
-        """Fill `state` from the file, if there is one. Returns the steps taken and the share of the budget spent."""
+        """Copy the saved tensors into `state`, if the file exists.
+
+        Returns:
+            The steps taken and the fraction of the budget spent; both 0 without a file.
+
+        Raises:
+            CheckpointError: If the file is not an intact checkpoint of this run. `state` is then unchanged.
+        """
         if not self.path.exists():
             return 0, 0.0
-        with open_archive(self.path, _SIGNATURE) as archive:
-            header, saved = self.header(archive), read_tensors(archive, "state", state)
+        try:
+            with open_component(self.path, _Header.FORMAT) as stored:
+                header = stored.config(_Header)
+                if header.fingerprint != self.fingerprint:
+                    raise InputError(
+                        "this checkpoint is of a run with other data, settings or seed; delete it to start anew"
+                    )
+                saved = read_tensors(replace(stored, arrays=stored.arrays_under("state")), state)
+        except InputError as error:
+            raise CheckpointError(str(error)) from None
         with torch.no_grad():
             for name, tensor in state.items():
                 tensor.copy_(saved[name])
         return header.steps, header.done
 
-    def header(self, archive: Archive) -> _Header:
-        header = archive.header(_Header)
-        if header.fingerprint != self.fingerprint:
-            raise InputError("this checkpoint is of a run with other data, settings or seed; delete it to start anew")
-        return header
-
 
 @contextmanager
 def checkpointing(path: PathLike | None, settings: object, data: Iterable[np.ndarray]) -> Iterator[Checkpoint | None]:
-    """Refuses at once a file that is not this run's, and deletes the checkpoint if the block succeeds.
+    """Provide a run's checkpoint, and delete its file if the block succeeds.
 
-    The run is known by `settings`, which is anything that msgspec can write as JSON, and by the arrays of `data`.
+    Args:
+        path: The file, or None to train without a checkpoint.
+        settings: Anything that msgspec can write as JSON. With `data`, it identifies the run.
+        data: The training arrays.
+
+    Yields:
+        The checkpoint, or None without a `path`.
+
+    Raises:
+        CheckpointError: On entry, if a file at `path` is not a checkpoint of this run. The file is kept.
     """
     if path is None:
         yield None
@@ -66,8 +88,6 @@ def checkpointing(path: PathLike | None, settings: object, data: Iterable[np.nda
         digest.update(f"{array.dtype}{array.shape}".encode())
         digest.update(array.tobytes())
     checkpoint = Checkpoint(Path(path), digest.hexdigest())
-    if checkpoint.path.exists():
-        with open_archive(path, _SIGNATURE) as archive:
-            checkpoint.header(archive)
+    checkpoint.restore({})  # refuses a foreign file before the long work
     yield checkpoint
     checkpoint.path.unlink(missing_ok=True)

@@ -17,7 +17,8 @@ from .plan import SegmenterPlan
 if TYPE_CHECKING:
     from .segmenter import Segmenter
 
-SIGNATURE = Signature("landmarkcrf-segmenter", 1)
+FORMAT = "landmarkcrf-segmenter"
+SIGNATURE = Signature(FORMAT, 1)
 
 _Names = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
 

@@ -24,18 +24,22 @@ def train_segmenter(
     progress: Progress = silent,
     checkpoint: PathLike | None = None,
     on_plan: Callable[[SegmenterPlan], object] | None = None,
+    on_warning: Callable[[str], object] | None = None,
 ) -> "Segmenter":
     """Learn to segment the structures whose masks have the names of landmarks.
 
     `settings` override the plan, which `on_plan` is shown before the long work. An interrupted run that had a
-    `checkpoint` file goes on from there.
+    `checkpoint` file goes on from there. `on_warning` gets each warning of the data check, just before `on_plan`.
     """
     require_torch("Training a segmenter")
     started, given = clock(), checked(settings)
-    refuse_if_wrong(dataset)
+    findings = refuse_if_wrong(dataset)
     names, structures = read_structures(dataset, part(progress, 0, 0.01))
     layout = learn_layout(structures)
     plan = make_plan(structures, layout, given)
+    if on_warning:  # only now, so that a refusal above is the only message
+        for finding in findings:
+            on_warning(str(finding))
     if on_plan:
         on_plan(plan)
 

@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 import torch
 
+from LandmarkCRFLib.components import Component
 from LandmarkCRFLib.errors import InputError
-from LandmarkCRFLib.io.archive import Signature, open_archive, write_archive
+from LandmarkCRFLib.io.archive import open_component, write_component
 from LandmarkCRFLib.networks.blocks import EncoderDecoder, convolution, enlarged, seeded
 from LandmarkCRFLib.networks.device import cpu
-from LandmarkCRFLib.networks.weights import arrays_of, read_network
-
-SIGNATURE = Signature("test", 1)
+from LandmarkCRFLib.networks.weights import arrays_of, load_network
 
 
 def body():
@@ -16,9 +15,9 @@ def body():
 
 
 def reread(path, arrays):
-    write_archive(path, SIGNATURE, {"net": arrays})
-    with open_archive(path, SIGNATURE) as archive:
-        return read_network(archive, "net", body)
+    write_component(path, Component("test", 1, {}, arrays))
+    with open_component(path, "test") as component:
+        return load_network(component, body)
 
 
 @pytest.mark.parametrize(

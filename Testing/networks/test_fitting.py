@@ -1,12 +1,17 @@
+import json
+import zipfile
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from LandmarkCRFLib.errors import InputError
+from LandmarkCRFLib.components import Component
+from LandmarkCRFLib.errors import CheckpointError, InputError
+from LandmarkCRFLib.io.archive import write_component
 from LandmarkCRFLib.networks import fitting
 from LandmarkCRFLib.networks.blocks import convolution, seeded
-from LandmarkCRFLib.networks.checkpoint import checkpointing
+from LandmarkCRFLib.networks.checkpoint import Checkpoint, checkpointing
 from LandmarkCRFLib.networks.device import Device, Runner, cpu
 from LandmarkCRFLib.networks.fitting import Budget, fit
 from LandmarkCRFLib.networks.weights import arrays_of
@@ -85,7 +90,7 @@ def test_another_runs_checkpoint_is_refused_and_kept(tmp_path, settings, data):
         checkpoint.write({}, 1, 0.5)
         raise KeyboardInterrupt
     with (
-        pytest.raises(InputError, match=r"state: .*other data, settings or seed"),
+        pytest.raises(CheckpointError, match=r"state: .*other data, settings or seed"),
         checkpointing(path, settings, [data]),
     ):
         pass
@@ -94,9 +99,39 @@ def test_another_runs_checkpoint_is_refused_and_kept(tmp_path, settings, data):
 
 def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match=r"notes\.txt: not a"), checkpointing(tmp_path / "notes.txt", {}, []):
+    with pytest.raises(CheckpointError, match=r"notes\.txt: not a"), checkpointing(tmp_path / "notes.txt", {}, []):
         pass
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"format": "landmarkcrf-model"},
+        {"version": 2},
+        {"fields": {"fingerprint": "run", "steps": -1, "done": 0.5}},
+        {"arrays": {}},
+        {"arrays": {"state/a": np.ones(3)}},
+    ],
+)
+def test_any_unusable_checkpoint_has_its_own_error_and_changes_nothing(tmp_path, change):
+    fields, state = {"fingerprint": "run", "steps": 3, "done": 0.5}, {"a": torch.zeros(2)}
+    good = {"format": "landmarkcrf-checkpoint", "version": 1, "fields": fields, "arrays": {"state/a": np.ones(2)}}
+    checkpoint = Checkpoint(tmp_path / "state", "run")
+    write_component(checkpoint.path, Component(**good | change))
+    with pytest.raises(CheckpointError, match="state: "):
+        checkpoint.restore(state)
+    assert state["a"].tolist() == [0, 0]
+    write_component(checkpoint.path, Component(**good))
+    assert (checkpoint.restore(state), state["a"].tolist()) == ((3, 0.5), [1, 1])
+
+
+def test_a_checkpoint_keeps_the_layout_of_the_first_release(tmp_path):
+    Checkpoint(tmp_path / "state", "run").write({"a.b": torch.ones(2)}, 3, 0.5)
+    with zipfile.ZipFile(tmp_path / "state") as file:
+        assert file.namelist() == ["model.json", "state/a.b.npy"]
+        header = json.loads(file.read("model.json"))
+    assert header == {"format": "landmarkcrf-checkpoint", "version": 1, "fingerprint": "run", "steps": 3, "done": 0.5}
 
 
 @pytest.mark.parametrize(("enough", "last"), [(2, (True, 2)), (9, (False, 0))])

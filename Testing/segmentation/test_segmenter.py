@@ -1,6 +1,7 @@
 """Training and segmenting, on phantoms that the network has not seen."""
 
 import json
+import shutil
 import zipfile
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import SimpleITK as sitk
 
 import LandmarkCRFLib as lcrf
+from LandmarkCRFLib.data.check import check_dataset
 from LandmarkCRFLib.data.masks import Masks
 from LandmarkCRFLib.data.phantoms import segmented_phantom, write_phantom_dataset
 from LandmarkCRFLib.evaluation.overlap import overlap
@@ -117,6 +119,16 @@ def test_an_interrupted_run_ends_where_an_unbroken_one_does(files, quick, tmp_pa
     lcrf.train_segmenter(dataset, settings=settings).save(tmp_path / "b.lcrf")
     assert (tmp_path / "a.lcrf").read_bytes() == (tmp_path / "b.lcrf").read_bytes()
     assert not (tmp_path / "state").exists()
+
+
+def test_the_data_checks_warnings_come_before_the_plan(files, tmp_path):
+    shutil.copytree(files / "new", tmp_path, dirs_exist_ok=True)
+    for file in (files / "new").glob("phantom001.*"):
+        shutil.copy(file, tmp_path / file.name.replace("phantom001", "twin"))
+    dataset, shown = lcrf.read_dataset(tmp_path), []
+    trained = lcrf.train_segmenter(dataset, settings={"steps": 1}, on_warning=shown.append, on_plan=shown.append)
+    assert shown == [*map(str, check_dataset(dataset)), trained.plan]
+    assert any("twin" in warning for warning in shown[:-1])
 
 
 def test_effort_scales_the_budget_which_stays_below_five_minutes(files):
