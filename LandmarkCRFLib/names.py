@@ -18,6 +18,11 @@ def name_key(name: str) -> str:
     return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()
 
 
+def loose_key(name: str) -> str:
+    number = re.fullmatch(r"0*([0-9]+)(\.0)?", name.strip())
+    return number[1] if number else name_key(name)
+
+
 def has_control_character(text: str) -> bool:
     return _CONTROL.search(text) is not None
 

@@ -13,7 +13,7 @@ from ..geometry.grids import Geometry
 from ..geometry.landmarks import Annotation
 from ..names import name_key, some_of
 from .cases import Case
-from .dataset import NO_IMAGE, Dataset
+from .dataset import Dataset, LeftOut
 from .duplicates import find_duplicates
 from .shape_check import shape_faults
 
@@ -62,7 +62,8 @@ def check_dataset(dataset: Dataset) -> list[Finding]:
     findings += _other_sides(geometries)
     findings += _shared_patients(dataset.cases)
     for name, reason in dataset.left_out.items():
-        findings.append(Finding(name, "no-image" if reason == NO_IMAGE else "not-annotated", f"left out: {reason}"))
+        kind = "no-image" if reason is LeftOut.NO_IMAGE else "not-annotated"
+        findings.append(Finding(name, kind, f"left out: {reason}"))
     findings += _lacking_spacings(dataset)
     findings += _misspellings(dataset.names, list(annotations.values()))
     findings += _examples(dataset.names, list(annotations.values()))
@@ -76,7 +77,7 @@ def _placement(dataset: Dataset, case: Case, geometry: Geometry, annotation: Ann
     if outside.any():
         far = geometry.far_outside(points).any()
         is_wrong = bool(far or 2 * outside.sum() > placed.sum() > 2)
-        if dataset.landmarks[case.name].space != "tps" and _fits_if_swapped(points[placed], geometry):
+        if dataset.landmarks[case.name].space != "index" and _fits_if_swapped(points[placed], geometry):
             yield Finding(case.name, "ras-lps", "the points fit the image only if RAS and LPS are swapped", is_wrong)
         else:
             where = "outside the image" if is_wrong else "just outside the image"

@@ -2,25 +2,30 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
 from ..errors import InputError
 from ..geometry.grids import Geometry, Grid, Unit
 from ..geometry.landmarks import Annotation, LandmarkList
-from ..io.annotations.landmark_tables import read_landmark_table
-from ..io.annotations.markups import MARKUPS_SUFFIXES, read_markups
 from ..io.annotations.mask_files import read_label_names, read_masks
-from ..io.annotations.tps import read_tps
-from ..io.files import PathLike, reporting_errors, stem_of, suffix_of, visible_entries
+from ..io.annotations.tps import TPS_SUFFIX
+from ..io.files import PathLike, reporting_errors, suffix_of, visible_entries
 from ..io.images.reader import open_image
 from ..names import name_key
-from .cases import Case, CaseFinder, file_named, has_splits, in_split, list_cases
+from .cases import Case, file_named, list_cases
+from .landmark_names import landmark_names
+from .landmark_sources import find_markups, landmarks_from_file, landmarks_from_markups, landmarks_from_masks
 from .masks import Masks
-from .naming import landmark_names, without_default_labels
+from .splits import has_splits, in_split
 
-NO_ANNOTATION = "the image has no annotation"
-NO_IMAGE = "the annotation has no image"
+
+class LeftOut(StrEnum):
+    """Why a case is not in a data set. A member formats as the clause that users read."""
+
+    NO_ANNOTATION = "the image has no annotation"
+    NO_IMAGE = "the annotation has no image"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +36,7 @@ class Dataset:
     cases: tuple[Case, ...]
     unit: Unit
     dimension: int
-    left_out: Mapping[str, str]  # case name -> reason
+    left_out: Mapping[str, LeftOut]
     landmarks: Mapping[str, LandmarkList] = field(repr=False)  # by case name
     grids: Mapping[str, Grid] = field(repr=False)
 
@@ -97,8 +102,8 @@ def _read_dataset(folder: Path, split: str | None) -> Dataset:
             f"{folder}: no image has landmarks, in a .mrk.json, .fcsv or .seg.nrrd of its name, a .tps file "
             f"or landmarks.csv{hint}"
         )
-    left_out = {case.name: NO_ANNOTATION for case in wanted if case.name not in landmarks}
-    left_out |= dict.fromkeys(orphans, NO_IMAGE)
+    left_out = {case.name: LeftOut.NO_ANNOTATION for case in wanted if case.name not in landmarks}
+    left_out |= dict.fromkeys(orphans, LeftOut.NO_IMAGE)
     grids = {case.name: open_image(case.images[0]).grid for case in cases}
     names = landmark_names(landmarks.values())
     unit, dimension = _common_unit(cases, grids), _common_dimension(cases, grids)
@@ -113,75 +118,23 @@ def _refuse_same_names(cases: Sequence[Case]) -> None:
 
 
 def read_landmarks(folder: Path, cases: Sequence[Case]) -> tuple[dict[str, LandmarkList], list[str]]:
-    """The annotated cases' landmarks, and the names of annotations that belong to no case."""
     table = file_named(folder, "landmarks.csv")
-    tps = [entry for entry in visible_entries(folder) if suffix_of(entry) == ".tps"]
-    owners = {(case.images[0].parent, name_key(stem_of(case.images[0]))): case for case in cases}
-    owners |= {(folder, name_key(case.name)): case for case in cases}
-    markups = {file: owners.get((file.parent, name_key(stem_of(file)))) for file in _markups_files(folder, cases)}
+    tps = [entry for entry in visible_entries(folder) if suffix_of(entry) == TPS_SUFFIX]
+    markups = find_markups(folder, cases)
     owned = {file: case for file, case in markups.items() if case}
     sources = [*filter(None, [table]), *tps, *list(owned)[:1]]
     if len(sources) > 1:
         raise InputError(f"{folder}: both {sources[0].name} and {sources[1].name} hold landmarks; keep one of the two")
     if table or tps:
-        return _assign(read_landmark_table(table) if table else read_tps(tps[0]), cases)
-
-    if not markups:
-        return _centroids(cases, _label_names(folder)), []
-
-    found: dict[str, LandmarkList] = {}
-    for file, case in owned.items():
-        listed = read_markups(file)
-        if not _agree(other := found.setdefault(case.name, listed), listed):
-            raise InputError(f"{file}: differs from {other.source.name}, which is for the same image; keep one")
-    annotated = {name: listed for name, listed in found.items() if listed.is_annotated}
-    return without_default_labels(annotated), [file.name for file in markups if file not in owned]
+        return landmarks_from_file(sources[0], cases)
+    if markups:
+        return landmarks_from_markups(owned), [file.name for file in markups if file not in owned]
+    return landmarks_from_masks(cases, _label_names(folder)), []
 
 
 def _label_names(folder: Path) -> dict[int, str] | None:
     table = file_named(folder, "labels.csv")
     return read_label_names(table) if table else None
-
-
-def _centroids(cases: Sequence[Case], label_names: Mapping[int, str] | None) -> dict[str, LandmarkList]:
-    """The landmarks of a set of masks alone."""
-    found = {}
-    for case in cases:
-        if case.labels:
-            geometry = open_image(case.images[0]).grid.geometry(str(case.images[0]))
-            listed = LandmarkList(case.labels, "physical", unlisted_are_absent=True)
-            for name, mask in read_masks(case.labels, geometry, label_names).items():
-                listed.add(name, tuple(geometry.to_physical(mask.centre(geometry)).tolist()))
-            if listed.is_annotated:
-                found[case.name] = listed
-    return found
-
-
-def _markups_files(folder: Path, cases: Sequence[Case]) -> list[Path]:
-    places = dict.fromkeys([folder, *(case.images[0].parent for case in cases if case.images[0] != folder)])
-    entries = (entry for place in places if place.is_dir() for entry in visible_entries(place))
-    return [entry for entry in entries if suffix_of(entry) in MARKUPS_SUFFIXES]
-
-
-def _agree(one: LandmarkList, other: LandmarkList) -> bool:
-    def rounded(listed: LandmarkList) -> dict[str, list[float]]:
-        return {key: [round(value, 3) for value in position or ()] for key, position in listed.positions.items()}
-
-    return one is other or rounded(one) == rounded(other)
-
-
-def _assign(lists: Mapping[str, LandmarkList], cases: Sequence[Case]) -> tuple[dict[str, LandmarkList], list[str]]:
-    finder = CaseFinder(cases)
-    written_as: dict[str, str] = {}
-    orphans = []
-    for written, listed in lists.items():
-        if not written:
-            raise InputError(f"{listed.source}: does not say which case its points belong to")
-        if not (case := finder.find(written, listed.source)):
-            orphans.append(written)
-        elif (other := written_as.setdefault(case.name, written)) != written:
-            raise InputError(f"{listed.source}: both {other!r} and {written!r} may mean the case {case.name!r}")
-    return {name: lists[written] for name, written in written_as.items() if lists[written].is_annotated}, orphans
 
 
 def _common_unit(cases: Sequence[Case], grids: Mapping[str, Grid]) -> Unit:

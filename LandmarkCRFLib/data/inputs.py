@@ -8,7 +8,8 @@ from pathlib import Path
 from ..errors import InputError
 from ..io.files import PathLike, reporting_errors, stem_of, suffix_of
 from ..names import name_key
-from .cases import Case, has_splits, in_split, list_cases
+from .cases import Case, list_cases
+from .splits import has_splits, in_split
 
 
 def find_inputs(paths: Iterable[PathLike], split: str | None = None) -> list[Case]:

@@ -1,7 +1,6 @@
 """The folder that results go to. Results have the names of annotations, so it never replaces what a person made."""
 
 import hashlib
-import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,14 +13,15 @@ import SimpleITK as sitk
 
 from ..errors import InputError
 from ..geometry.grids import Geometry
+from ..io.annotations.landmark_tables import long_table_header, long_table_rows
 from ..io.annotations.markups import MARKUPS_SUFFIXES, markups_text
 from ..io.annotations.mask_files import write_masks
-from ..io.annotations.tps import tps_text
+from ..io.annotations.tps import TPS_SUFFIX, tps_text
+from ..io.checksums import ChecksumRecord, file_checksum
 from ..io.files import (
     SEGMENTATION_SUFFIXES,
     PathLike,
     atomic_write,
-    read_text,
     reporting_errors,
     stem_of,
     suffix_of,
@@ -29,14 +29,12 @@ from ..io.files import (
 )
 from ..io.images.itk import write_image
 from ..io.images.reader import IMAGE_SUFFIXES
-from ..io.tables import table_text
 from ..names import name_key
 from .cases import Case
 from .masks import Masks
 
 FOLDS_FILE = "folds.csv"  # marks the output of a cross-validation
-_RECORD = ".landmarkcrf-outputs"  # the checksum of every file that we have written here
-_ANNOTATION_SUFFIXES = (*MARKUPS_SUFFIXES, ".tps", *SEGMENTATION_SUFFIXES)
+_ANNOTATION_SUFFIXES = (*MARKUPS_SUFFIXES, TPS_SUFFIX, *SEGMENTATION_SUFFIXES)
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%\ud800-\udfff]|^[ .~-]|[ .]\Z')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9]|lpt[0-9]) *(\.|\Z)", re.IGNORECASE)
 _LONGEST_NAME = 120  # bytes, which leaves room for a second name and an extension
@@ -81,20 +79,11 @@ def masks_name(case: str) -> str:
 
 
 def landmarks_table(predictions: Iterable[Prediction]) -> Iterator[str]:
-    """The text of `landmarks.csv`, a case at a time."""
-    axes = "xyz"[: max((prediction.geometry.user_dimension for prediction in predictions), default=2)]
-    yield table_text([["case", "landmark", *axes, "status", "confidence"]])
-    for prediction in predictions:
-        positions = np.zeros((len(prediction.names), len(axes)))
-        positions[:, : prediction.geometry.user_dimension] = prediction.geometry.to_user(prediction.points)
-        rows = []
-        for name, position in zip(prediction.names, positions.tolist(), strict=True):
-            confidence = prediction.confidence.get(name)
-            is_absent = np.isnan(position[0])
-            cells = [None if is_absent else round(value, 6) + 0.0 for value in position]
-            rounded = None if confidence is None else round(float(confidence), 4)
-            rows.append([prediction.case, name, *cells, "absent" if is_absent else "placed", rounded])
-        yield table_text(rows)
+    """Yield the text of `landmarks.csv`, one case at a time. It iterates over `predictions` twice."""
+    dimension = max((prediction.geometry.user_dimension for prediction in predictions), default=2)
+    yield long_table_header(dimension)
+    for one in predictions:
+        yield long_table_rows(one.case, one.names, one.geometry.to_user(one.points), one.confidence, dimension)
 
 
 def write_content(content: Content | Iterator[str], path: Path) -> None:
@@ -129,7 +118,7 @@ class OutputFolder:
         require_writable(Path(folder), Path(folder))
         # A path such as `new/../images` does not exist until it is written to, and then is another folder.
         self.folder = Path(folder).resolve() if ".." in Path(folder).parts else Path(folder)
-        self._checksums: set[str] | None = None
+        self._record = ChecksumRecord(self.folder)
         with reporting_errors(self.folder):
             self._refuse_if_occupied(inputs)
             for name in names:
@@ -144,13 +133,12 @@ class OutputFolder:
                 raise InputError(f"{self.folder}: holds the input {image.name}; choose another output folder")
         entries = visible_entries(self.folder)
         annotated = {stem_of(entry) for entry in entries if suffix_of(entry) in _ANNOTATION_SUFFIXES}
-        recorded = self._recorded()
         for entry in entries:
             is_annotated_image = suffix_of(entry) in IMAGE_SUFFIXES and stem_of(entry) in annotated
             if entry.name.lower() == "cases.csv" or is_annotated_image:
-                self._refuse_unless_ours(entry, recorded, "belongs to a data set")
+                self._refuse_unless_ours(entry, "belongs to a data set")
             elif entry.name.lower() == "landmarks.csv" or suffix_of(entry) in _ANNOTATION_SUFFIXES:
-                self._refuse_unless_ours(entry, recorded, "is an annotation or a corrected result")
+                self._refuse_unless_ours(entry, "is an annotation or a corrected result")
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
@@ -160,7 +148,7 @@ class OutputFolder:
             yield temporary
             self._refuse_to_replace(path)  # again, since a person may have saved it while we worked
             # Recorded first, so that the old and the new file both count as ours whenever the process is killed.
-            self._record(_checksum(temporary))
+            self._record.add(temporary)
 
     def write(self, name: str, content: Content | Iterator[str]) -> Path:
         with self.writing(name) as temporary:
@@ -183,31 +171,12 @@ class OutputFolder:
 
     def checksum(self, name: str) -> str | None:
         """None if there is no such file."""
-        return _checksum(self.folder / name) if (self.folder / name).is_file() else None
-
-    def _recorded(self) -> set[str]:
-        if self._checksums is None:
-            record = self.folder / _RECORD
-            self._checksums = set(read_text(record).split()) if record.exists() else set()
-        return self._checksums
-
-    def _record(self, checksum: str) -> None:
-        if checksum not in self._recorded():
-            with (self.folder / _RECORD).open("a", encoding="utf-8") as record:
-                record.write(f"\n{checksum}")
-                record.flush()
-                os.fsync(record.fileno())
-            self._recorded().add(checksum)
+        return file_checksum(self.folder / name) if (self.folder / name).is_file() else None
 
     def _refuse_to_replace(self, path: Path) -> None:
         if path.exists():
-            self._refuse_unless_ours(path, self._recorded(), "was changed or not written by LandmarkCRF")
+            self._refuse_unless_ours(path, "was changed or not written by LandmarkCRF")
 
-    def _refuse_unless_ours(self, path: Path, recorded: set[str], cause: str) -> None:
-        if not path.is_file() or _checksum(path) not in recorded:
+    def _refuse_unless_ours(self, path: Path, cause: str) -> None:
+        if path not in self._record:
             raise InputError(f"{path}: {cause}, so nothing is written over it; choose another output folder")
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

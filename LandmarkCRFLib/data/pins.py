@@ -6,13 +6,11 @@ from pathlib import Path
 from ..errors import InputError
 from ..geometry.grids import Geometry
 from ..geometry.landmarks import LandmarkList, Position, positions_of
-from ..io.annotations.landmark_tables import read_landmark_table
-from ..io.annotations.markups import MARKUPS_SUFFIXES, read_markups
-from ..io.annotations.tps import read_tps
-from ..io.files import PathLike, suffix_of
+from ..io.annotations.reader import read_landmark_file
+from ..io.files import PathLike
 from ..names import name_key, some_of
 from .cases import Case, CaseFinder
-from .naming import numbers_of_one_list, renumbered
+from .default_labels import numbers_of_one_list, renumbered
 
 
 def read_pins(
@@ -37,9 +35,7 @@ def read_pins(
 
 
 def _list_for(path: Path, case: Case | None) -> LandmarkList:
-    if suffix_of(path) in (*MARKUPS_SUFFIXES, ".json"):
-        return read_markups(path)
-    lists = read_tps(path) if suffix_of(path) == ".tps" else read_landmark_table(path)
+    lists = read_landmark_file(path)
     if case is not None:
         finder = CaseFinder([case])
         exact = {written: listed for written, listed in lists.items() if written == case.name}

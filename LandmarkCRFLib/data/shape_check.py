@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..geometry.procrustes import align_robustly, median_shape, nan_median, nearest_rotation, normalized
 from ..names import some_of
 
 _FEWEST_CASES = 5
@@ -19,15 +20,15 @@ def shape_faults(points: np.ndarray, names: Sequence[str]) -> Iterator[tuple[int
     if len(rows) < _FEWEST_CASES:
         return
     points, placed = points[rows], placed[rows]
-    mean, aligned = _mean_shape(points)
+    mean, aligned = median_shape(points)
     distances = np.linalg.norm(aligned - mean, axis=-1)
     judged = placed.sum(axis=0) >= _FEWEST_CASES
     # Among few cases a landmark can look steadier than it is.
-    usual = np.fmax(_median(distances), np.fmax(0.8 * _median(distances.ravel()), _LEAST_SCATTER))
+    usual = np.fmax(nan_median(distances), np.fmax(0.8 * nan_median(distances.ravel()), _LEAST_SCATTER))
     scores = np.where(placed & judged, np.nan_to_num(distances / usual), 0)
     scores /= 1 + 3 / len(rows)  # the mean of few cases is itself uncertain
-    mirrored = np.linalg.norm(_align(points * np.r_[-1, np.ones(points.shape[2] - 1)], mean) - mean, axis=-1)
-    typical, typical_mirrored = _median(distances.T), _median(mirrored.T)
+    mirrored = np.linalg.norm(align_robustly(points * np.r_[-1, np.ones(points.shape[2] - 1)], mean) - mean, axis=-1)
+    typical, typical_mirrored = nan_median(distances.T), nan_median(mirrored.T)
     is_turned = _turned_round(points, mean)
 
     for index, row in enumerate(rows.tolist()):
@@ -48,64 +49,16 @@ def shape_faults(points: np.ndarray, names: Sequence[str]) -> Iterator[tuple[int
 def _turned_round(points: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Where the cases lie alike: which fit only with x and y negated. An image around the origin holds both."""
     shared = ~np.isnan(points + mean)
-    own, target = (np.array([_unit_size(shape) for shape in np.where(shared, one, np.nan)]) for one in (points, mean))
-    # Each case's linear relation to the mean shape; their median is the usual pose.
-    left, _, right = np.linalg.svd(np.median(np.nan_to_num(target).transpose(0, 2, 1) @ np.nan_to_num(own), axis=0))
-    expected = target @ left @ right
+    own, target = (np.array([normalized(shape) for shape in np.where(shared, one, np.nan)]) for one in (points, mean))
+    # The median of the cases' cross-covariances with the mean shape gives their usual orientation.
+    covariance = np.median(np.nan_to_num(target).transpose(0, 2, 1) @ np.nan_to_num(own), axis=0)
+    expected = target @ nearest_rotation(covariance, allow_reflection=True)
     misfit, turned_misfit = (
-        _median(np.linalg.norm(own * signs - expected, axis=-1).T) for signs in (1, (-1, -1, 1)[: points.shape[2]])
+        nan_median(np.linalg.norm(own * signs - expected, axis=-1).T) for signs in (1, (-1, -1, 1)[: points.shape[2]])
     )
     return misfit > _CLEARLY_BETTER * np.maximum(
         turned_misfit, np.quantile(np.nan_to_num(misfit), 0.7) + _LEAST_SCATTER
     )
-
-
-def _median(values: np.ndarray) -> np.ndarray:
-    """Along the first axis, over the values that exist. NaN where there are none."""
-    ordered, count = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
-    middles = [np.take_along_axis(ordered, place[None], axis=0)[0] for place in ((count - 1) // 2, count // 2)]
-    return (middles[0] + middles[1]) / 2
-
-
-def _mean_shape(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The median shape, of size 1, and every case laid over it. It starts from a full and typical case."""
-    fullest = np.argsort(np.isnan(points[..., 0]).sum(axis=1), kind="stable")
-    starts = [_unit_size(points[row]) for row in fullest[:5]]
-    misfits = [
-        _median(np.linalg.norm(_align(points[fullest[:20]], start) - start, axis=-1).ravel()) for start in starts
-    ]
-    mean = starts[int(np.argmin(np.nan_to_num(misfits, nan=np.inf)))]
-    for _ in range(3):
-        mean = _unit_size(_median(_align(points, mean)))
-    return mean, _align(points, mean)
-
-
-def _unit_size(shape: np.ndarray) -> np.ndarray:
-    present = shape[~np.isnan(shape[:, 0])]
-    size = np.sqrt(present.var(axis=0).sum()) if len(present) else 0
-    return (shape - present.mean(axis=0)) / size if size > 0 else np.full_like(shape, np.nan)
-
-
-def _align(points: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Turn, shift and scale each case onto the mean, giving little weight to the points that do not fit."""
-    shared = ~np.isnan(points[..., 0] + mean[:, 0])
-    source, target = np.nan_to_num(points), np.nan_to_num(mean)
-    weights, aligned = shared.astype(float), source
-    for _ in range(6):
-        weights = (weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300))[..., None]
-        own = source - (weights * source).sum(axis=1, keepdims=True)
-        centre = (weights * target).sum(axis=1, keepdims=True)
-        left, strengths, right = np.linalg.svd((weights * own).transpose(0, 2, 1) @ (target - centre))
-        handedness = np.sign(np.linalg.det(left @ right))
-        left[..., -1] *= handedness[:, None]
-        strengths[:, -1] *= handedness
-        scale = strengths.sum(axis=1) / np.maximum((weights * own**2).sum(axis=(1, 2)), 1e-300)
-        aligned = scale[:, None, None] * own @ (left @ right) + centre
-        distances = np.linalg.norm(aligned - target, axis=-1)
-        tolerance = np.fmax(2 * _median(np.where(shared, distances, np.nan).T), _LEAST_SCATTER)
-        weights = shared / (1 + (distances / tolerance[:, None]) ** 2)
-    aligned[np.isnan(points[..., 0]) | (shared.sum(axis=1, keepdims=True) < 3)] = np.nan
-    return aligned
 
 
 def _swaps(shape: np.ndarray, mean: np.ndarray, scores: np.ndarray) -> Iterator[tuple[int, int]]:

@@ -41,7 +41,7 @@ class LandmarkList:
     """Both mappings go by `name_key`. A label without an entry in `positions` is not annotated."""
 
     source: Path
-    space: Literal["physical", "user", "tps"]
+    space: Literal["physical", "user", "index"]
     unlisted_are_absent: bool = False
     is_blank_form: bool = False  # rows that nobody has filled in, which say nothing about absence
     labels: dict[str, str] = field(default_factory=dict)
@@ -81,13 +81,6 @@ class LandmarkList:
         return Annotation(points, np.array(known, dtype=bool))
 
     def _to_frame(self, points: np.ndarray, geometry: Geometry) -> np.ndarray:
-        if self.space == "tps":
-            return geometry.from_index(flip_rows(points, geometry))
+        if self.space == "index":
+            return geometry.from_index(points)
         return geometry.from_physical(points) if self.space == "physical" else geometry.from_user(points)
-
-
-def flip_rows(indices: np.ndarray, geometry: Geometry) -> np.ndarray:
-    """Between pixel indices and TPS coordinates. The bottom row is at y = 1, as ml-morph and StereoMorph read it."""
-    if geometry.dimension != 2:
-        raise InputError("TPS holds points on two-dimensional images, not on volumes")
-    return indices * (1, -1) + (0, geometry.size[1])

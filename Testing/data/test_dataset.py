@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from LandmarkCRFLib.data.cases import has_splits
 from LandmarkCRFLib.data.check import check_dataset
 from LandmarkCRFLib.data.dataset import read_dataset
+from LandmarkCRFLib.data.splits import has_splits
 from LandmarkCRFLib.errors import InputError
 from Testing.data.makers import markups, picture, states, volume
 

@@ -133,7 +133,7 @@ def test_a_palette_picture_keeps_its_indices_whatever_the_dpi(tmp_path):
     geometry = read_scan(tmp_path / "a.jpg").geometry
     masks = read_masks(tmp_path / "a_mask.png", geometry, dict(enumerate(NAMES, 1)))
     assert_same(masks, arrays)
-    masks.save(tmp_path / "b.seg.nrrd")
+    Masks(geometry, masks).save(tmp_path / "b.seg.nrrd")
     assert_same(read_masks(tmp_path / "b.seg.nrrd", geometry), arrays)
     assert sitk.ReadImage(tmp_path / "b.seg.nrrd").GetSpacing()[0] == pytest.approx(25.4 / 300)
     assert read_dataset(tmp_path).names == ("1", "2", "3")

@@ -102,7 +102,7 @@ def test_a_full_disk_or_a_kill_leaves_the_earlier_file(tmp_path):
         raise OSError(errno.ENOSPC, "No space left on device")
     assert temporary.name.endswith(".nii.gz")
     assert list(tmp_path.iterdir()) == [path]
-    script = "import os, sys\nfrom LandmarkCRFLib.data.files import atomic_write\n"
+    script = "import os, sys\nfrom LandmarkCRFLib.io.files import atomic_write\n"
     script += "with atomic_write(sys.argv[1]) as file: file.write_text('half'); os._exit(9)"
     assert subprocess.run([sys.executable, "-c", script, path], check=False).returncode == 9
     assert path.read_text() == "earlier"

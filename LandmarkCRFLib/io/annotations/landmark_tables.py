@@ -1,13 +1,16 @@
 """Landmarks in a table: long, with one row a landmark, or wide, with one row a case."""
 
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from ...errors import InputError
 from ...geometry.landmarks import LandmarkList, Position
 from ...limits import MAX_LANDMARKS
 from ...names import name_key
-from ..tables import Table, read_table
+from ..tables import Table, read_table, table_text
 
 _PLACED = {"placed", "pinned", "present", "defined"}
 _ABSENT = {"absent", "missing"}
@@ -32,6 +35,29 @@ def read_landmark_table(path: Path) -> dict[str, LandmarkList]:
         "case, landmark, x, y[, z], or case, X1, Y1, X2, ...",
     )
     return _read_long(table) if _is_long(table.columns) else _read_wide(table)
+
+
+def long_table_header(dimension: int) -> str:
+    """The CSV header line of a long table of results with `dimension` coordinates."""
+    return table_text([["case", "landmark", *"xyz"[:dimension], "status", "confidence"]])
+
+
+def long_table_rows(
+    case: str, names: Sequence[str], positions: np.ndarray, confidence: Mapping[str, float | None], dimension: int
+) -> str:
+    """The CSV lines of one case below `long_table_header(dimension)`.
+
+    `positions` are user coordinates in the order of `names`, NaN where absent. A z that they lack is written as 0.
+    """
+    padded = np.zeros((len(names), dimension))
+    padded[:, : positions.shape[1]] = positions
+    rows = []
+    for name, position in zip(names, padded.tolist(), strict=True):
+        is_absent = np.isnan(position[0])
+        cells = [None if is_absent else round(value, 6) + 0.0 for value in position]  # adding 0.0 turns -0.0 into 0.0
+        rounded = None if (probability := confidence.get(name)) is None else round(float(probability), 4)
+        rows.append([case, name, *cells, "absent" if is_absent else "placed", rounded])
+    return table_text(rows)
 
 
 def _is_long(columns: list[str]) -> bool:

@@ -3,7 +3,6 @@
 import colorsys
 import re
 from collections.abc import Iterator, Mapping
-from itertools import product
 from math import prod
 from pathlib import Path
 
@@ -13,7 +12,8 @@ import SimpleITK as sitk
 
 from ...errors import InputError
 from ...geometry.grids import Geometry
-from ...geometry.masks import Mask, box_around, box_at, label_layers
+from ...geometry.mask_resampling import covers_same_extent, image_to_mask_index, resample_mask
+from ...geometry.masks import Mask, label_layers
 from ...limits import MAX_LANDMARKS, MAX_VOXELS
 from ...names import has_control_character, name_key
 from ..files import SEGMENTATION_SUFFIXES, PathLike, suffix_of
@@ -48,7 +48,7 @@ def read_masks(path: PathLike, geometry: Geometry, names: Mapping[int, str] | No
     path = Path(path)
     with reading(path):
         is_segmentation = suffix_of(path) in SEGMENTATION_SUFFIXES
-        found, to_own = _read_segmentation(path, geometry) if is_segmentation else _read_labels(path, geometry, names)
+        found, to_mask = _read_segmentation(path, geometry) if is_segmentation else _read_labels(path, geometry, names)
     masks: dict[str, Mask | None] = {}
     keys = set()
     for written, mask in found:
@@ -58,7 +58,7 @@ def read_masks(path: PathLike, geometry: Geometry, names: Mapping[int, str] | No
         if name_key(name) in keys:
             raise InputError(f"{path}: two structures are called {name!r}")
         keys.add(name_key(name))
-        masks[name] = _on_grid(mask, to_own, geometry.size)
+        masks[name] = resample_mask(mask, to_mask, geometry.size)
     if masks and not any(masks.values()):
         raise InputError(f"{path}: every structure lies outside the image; is it for another one?")
     return {name: mask for name, mask in masks.items() if mask}
@@ -124,7 +124,7 @@ def _read_segmentation(path: Path, geometry: Geometry) -> tuple[list[tuple[str, 
         if layer in range(layer_count) and value in parts[layer]:
             found.append((fields.get(f"{segment}_Name", fields[f"{segment}_ID"]), parts[layer][value]))
     axes = np.reshape(header.GetDirection(), (3, 3)) * header.GetSpacing()
-    return found, _image_to_own(geometry, np.column_stack([axes, header.GetOrigin()]))
+    return found, image_to_mask_index(geometry, np.column_stack([axes, header.GetOrigin()]))
 
 
 def _read_labels(
@@ -135,17 +135,17 @@ def _read_labels(
     if len(size) != dimension or (opened.grid.is_picture and size != geometry.size):
         shown, wanted = (" x ".join(map(str, some)) for some in (size, geometry.size))
         raise InputError(f"{path}: has {shown} pixels, and its image has {wanted}")
-    to_own = _image_to_own(geometry, opened.grid.index_to_physical)
+    to_mask = image_to_mask_index(geometry, opened.grid.index_to_physical)
     if size == geometry.size and (opened.grid.is_picture or geometry.unit == "px"):
-        to_own = np.eye(dimension, dimension + 1)
-    elif size == geometry.size and not _fills(to_own, size):
+        to_mask = np.eye(dimension, dimension + 1)
+    elif size == geometry.size and not covers_same_extent(to_mask, size):
         raise InputError(f"{path}: has the size of its image, but another origin, spacing or direction")
     is_flat_picture = suffix_of(path) in PICTURE_SUFFIXES and dimension == 2
     parts = dict(split_labels(_picture_values(path) if is_flat_picture else opened.read_pixels(), path))
     if names is not None and parts and not parts.keys() & names.keys():
         raise InputError(f"{path}: labels.csv names none of its values, such as {next(iter(parts))}")
     named = names if names is not None else {value: str(value) for value in parts}
-    return [(name, parts[value]) for value, name in named.items() if value in parts], to_own
+    return [(name, parts[value]) for value, name in named.items() if value in parts], to_mask
 
 
 def _picture_values(path: Path) -> np.ndarray:
@@ -172,38 +172,3 @@ def split_labels(labels: np.ndarray, path: Path) -> Iterator[tuple[int, Mask]]:
         raise InputError(f"{path}: more than the limit of {MAX_LANDMARKS} structures")
     for value, box in boxes.items():
         yield value, Mask(tuple(side.start for side in box), labels[box] == value)
-
-
-def _image_to_own(geometry: Geometry, index_to_physical: np.ndarray) -> np.ndarray:
-    own, image = np.zeros((3, index_to_physical.shape[1])), np.zeros((3, geometry.dimension + 1))
-    own[: len(index_to_physical)] = index_to_physical
-    image[: len(geometry.frame_to_physical)] = geometry.frame_to_physical @ geometry.affine
-    image[:, -1] -= own[:, -1]
-    return np.linalg.pinv(own[:, :-1]) @ image
-
-
-def _corners(corner: tuple[int, ...], shape: tuple[int, ...]) -> np.ndarray:
-    return np.array(list(product(*((side.start - 0.5, side.stop - 0.5) for side in box_at(corner, shape)))))
-
-
-def _fills(to_own: np.ndarray, size: tuple[int, ...]) -> bool:
-    """Whether two grids of one size cover the same place, in whatever order their voxels are stored."""
-    corners = _corners((0,) * len(size), size)
-    mapped = corners @ to_own[:, :-1].T + to_own[:, -1]
-    return bool(np.abs(mapped[:, None] - corners).max(2).min(1).max() < 0.5)
-
-
-def _on_grid(mask: Mask, to_own: np.ndarray, size: tuple[int, ...]) -> Mask | None:
-    from scipy.ndimage import affine_transform
-
-    matrix, shift = to_own[:, :-1], to_own[:, -1]
-    box = box_around((_corners(mask.corner, mask.voxels.shape) - shift) @ np.linalg.pinv(matrix).T, size)
-    if box is None:
-        return None
-    corner, shape = tuple(side.start for side in box), tuple(side.stop - side.start for side in box)
-    extra = mask.voxels.ndim - len(size)  # the third axis of a segmentation of a flat image
-    offset = matrix @ corner + shift - mask.corner
-    voxels = affine_transform(
-        mask.voxels, np.pad(matrix, ((0, 0), (0, extra))), offset, shape + (1,) * extra, order=0, mode="grid-constant"
-    )
-    return Mask.of(voxels.reshape(shape), corner)

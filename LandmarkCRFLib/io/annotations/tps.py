@@ -8,12 +8,21 @@ import numpy as np
 
 from ...errors import InputError
 from ...geometry.grids import Geometry
-from ...geometry.landmarks import LandmarkList, flip_rows
+from ...geometry.landmarks import LandmarkList
 from ...limits import MAX_LANDMARKS
 from ..files import read_text
 
+TPS_SUFFIX = ".tps"
+
 _MISSING = (-1.0, -1.0)
 _MISSING_IN_R = ["NA", "NA"]
+
+
+class _TpsLandmarks(LandmarkList):
+    """Keeps positions as the file gives them, since flipping the rows takes the image's height."""
+
+    def _to_frame(self, points: np.ndarray, geometry: Geometry) -> np.ndarray:
+        return super()._to_frame(_flip_rows(points, geometry), geometry)
 
 
 @dataclass
@@ -42,7 +51,7 @@ def read_tps(path: Path) -> dict[str, LandmarkList]:
             raise InputError(
                 f"{path}, line {specimen.line}: LM={specimen.count}, but {len(specimen.rows)} points follow"
             )
-        lists[name] = LandmarkList(path, "tps")
+        lists[name] = _TpsLandmarks(path, "index")
         for number, (line, row) in enumerate(specimen.rows, 1):
             try:
                 values = row.split()
@@ -77,7 +86,14 @@ def tps_text(specimens: Iterable[tuple[str, np.ndarray, Geometry]]) -> str:
     """TPS for each image's file name, points in the frame (NaN where absent) and geometry."""
     lines = []
     for number, (image, points, geometry) in enumerate(specimens):
-        rows = np.nan_to_num(flip_rows(geometry.to_index(points), geometry), nan=_MISSING[0])
+        rows = np.nan_to_num(_flip_rows(geometry.to_index(points), geometry), nan=_MISSING[0])
         lines += [f"LM={len(rows)}", *(f"{x:.5f} {y:.5f}" for x, y in rows)]
         lines += [f"IMAGE={' '.join(image.splitlines())}", f"ID={number}"]
     return "\n".join(lines) + "\n"
+
+
+def _flip_rows(indices: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """Between pixel indices and TPS coordinates. The bottom row is at y = 1, as ml-morph and StereoMorph read it."""
+    if geometry.dimension != 2:
+        raise InputError("TPS holds points on two-dimensional images, not on volumes")
+    return indices * (1, -1) + (0, geometry.size[1])

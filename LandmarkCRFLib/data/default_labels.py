@@ -2,19 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from ..errors import InputError
 from ..geometry.landmarks import LandmarkList
 from ..io.files import stem_of
-from ..limits import MAX_LANDMARKS
 from ..names import name_key, natural_key
 
 _NUMBERED = re.compile(r"(.+)-([0-9]{1,6})")
 _DEFAULT_LIST = re.compile(r"(f|p|oc|cc|fiducials?|markups\w*|point ?list|points)(_[0-9]+)*")
 
 
-def default_numbers(landmarks: LandmarkList, case: str = "") -> dict[str, str] | None:
+def _default_numbers(landmarks: LandmarkList, case: str = "") -> dict[str, str] | None:
     """The number of each label, if Slicer made them all up from the list's name, as in `F-1` or `scan07_points-1`."""
     numbers = {}
     stems = [name_key(stem) for stem in (stem_of(landmarks.source), case) if stem]
@@ -43,7 +42,7 @@ def renumbered(landmarks: LandmarkList, numbers: Mapping[str, str]) -> LandmarkL
         raise InputError(
             f"{landmarks.source}: several lists have default labels with the same numbers; name the points"
         )
-    result = LandmarkList(landmarks.source, landmarks.space)
+    result = type(landmarks)(landmarks.source, landmarks.space)
     for key, number in numbers.items():
         result.add(number, landmarks.positions.get(key), known=key in landmarks.positions)
     return result
@@ -51,7 +50,7 @@ def renumbered(landmarks: LandmarkList, numbers: Mapping[str, str]) -> LandmarkL
 
 def without_default_labels(lists: Mapping[str, LandmarkList]) -> dict[str, LandmarkList]:
     """Name the points of markups files 1, 2, ... where their labels say no more than that."""
-    numbers = {case: found for case, listed in lists.items() if (found := default_numbers(listed, case))}
+    numbers = {case: found for case, listed in lists.items() if (found := _default_numbers(listed, case))}
     loose = {
         case: found for case, listed in lists.items() if (found := numbers.get(case) or numbers_of_one_list(listed))
     }
@@ -77,32 +76,3 @@ def _refuse_unless_complete(listed: LandmarkList, expected: frozenset[str]) -> N
             f"{listed.source}: {'lacks' if odd[0] in expected else 'has'} a point number {odd[0]}, unlike other cases, "
             "so its default labels do not tell which point is which; rename the points"
         )
-
-
-def landmark_names(lists: Iterable[LandmarkList]) -> tuple[str, ...]:
-    """Every landmark in its commonest spelling: in the order of the files, or by value if the names are numbers."""
-    lists = list(lists)
-    spellings: dict[str, str] = {}
-    for (key, label), _ in Counter(item for listed in lists for item in listed.labels.items()).most_common():
-        spellings.setdefault(key, label)
-    if len(spellings) > MAX_LANDMARKS:
-        raise InputError(f"{lists[0].source.parent}: more than the limit of {MAX_LANDMARKS} landmarks")
-    if all(key.isdecimal() for key in spellings):
-        return tuple(sorted(spellings.values(), key=natural_key))
-    orders = Counter(tuple(listed.labels) for listed in lists)
-    merged: list[str] = []
-    for order in sorted(orders, key=lambda order: (-len(order), -orders[order])):
-        _merge(merged, order)
-    return tuple(spellings[key] for key in merged)
-
-
-def _merge(merged: list[str], order: tuple[str, ...]) -> None:
-    """Put each new name after the one that it follows, and leading ones before the first that is known."""
-    known = set(merged)
-    place = next((merged.index(key) for key in order if key in known), len(merged))
-    for key in order:
-        if key in known:
-            place = merged.index(key)
-        else:
-            merged.insert(place, key)
-        place += 1

@@ -1,0 +1,73 @@
+"""Reading `cases.csv`, the table that lists a data set's cases."""
+
+import os
+from pathlib import Path
+from typing import TypedDict
+from unicodedata import normalize
+
+from ..errors import InputError
+from ..names import loose_key, name_key
+from .tables import Table, read_table
+
+
+class CaseRow(TypedDict):
+    """One row, under the field names of `data.cases.Case`."""
+
+    name: str
+    images: tuple[Path, ...]
+    patient: str
+    split: str | None
+    fold: str | None
+    spacing_mm: float | None
+    labels: Path | None
+    channels: tuple[str, ...]
+
+
+def read_case_table(path: Path) -> list[CaseRow]:
+    table = read_table(path, lambda columns: "case" in columns and any(map(_is_image_column, columns)), "case, image")
+    # Beside `image`, a column such as `image_quality` is no channel.
+    columns = ["image"] if "image" in table.columns else list(filter(_is_image_column, table.columns))
+    channels = tuple(column.removeprefix("image_") for column in columns)
+    images = zip(*(table.texts(table.index(column)) for column in columns), strict=True)
+    texts = (table.texts(table.index(column)) for column in ("case", "patient", "split", "fold", "labels"))
+    cases: dict[str, CaseRow] = {}
+    patients: dict[str, str] = {}
+    for line, files, spacing, name, patient, split, fold, labels in zip(
+        table.lines, images, _spacings(table), *texts, strict=True
+    ):
+        if not name or not all(files):
+            raise InputError(f"{path}, line {line}: the {'image' if name else 'case'} is empty")
+        if name_key(name) in cases:
+            raise InputError(f"{path}, line {line}: the case {name!r} is given twice")
+        cases[name_key(name)] = CaseRow(
+            name=name,
+            images=tuple(_resolve(path, file) for file in files),
+            patient=patients.setdefault(name_key(patient), patient),
+            split=name_key(split) or None,
+            fold=loose_key(fold) or None,
+            spacing_mm=spacing,
+            labels=_resolve(path, labels) if labels else None,
+            channels=channels,
+        )
+    return list(cases.values())
+
+
+def _is_image_column(column: str) -> bool:
+    return column == "image" or column.startswith("image_")
+
+
+def _spacings(table: Table) -> list[float | None]:
+    if (index := table.index("spacing_mm")) is None:
+        return [None] * len(table.rows)
+    spacings = [spacing for (spacing,) in table.numbers([index])]
+    for spacing, line in zip(spacings, table.lines, strict=True):
+        if spacing is not None and not 0 < spacing < float("inf"):
+            raise InputError(f"{table.path}, line {line}: spacing_mm must be a positive number, not {spacing}")
+    return spacings
+
+
+def _resolve(table: Path, written: str) -> Path:
+    """Windows writes backslashes, and macOS takes accents apart."""
+    written = written.replace("\\", "/")
+    forms = [table.parent / form for form in (written, normalize("NFC", written), normalize("NFD", written))]
+    return forms[0] if written.isascii() else next(filter(os.path.exists, forms), forms[0])
