@@ -1,4 +1,4 @@
-"""Finding the cases that show the same pixels, in any file format."""
+"""Finding the cases that hold the same voxels, whatever their file format, number type, axis order and flips."""
 
 import hashlib
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
+from itertools import permutations, product
 from pathlib import Path
 
 import numpy as np
@@ -15,30 +16,42 @@ from ..io.images.reader import open_image
 from ..io.signatures import file_signature
 from .cases import Case
 from .dataset import Dataset
-from .scan import sample
 
 _READERS = 2  # images in memory at once
+_SAMPLES = 4096  # about as many voxels of an image are compared one by one
+_CHUNK_VOXELS = 1 << 16
 
 
 def find_duplicates(dataset: Dataset) -> Iterator[tuple[Case, Case | InputError]]:
-    """Each case that repeats an earlier one, with that one, and each that could not be compared, with the cause."""
-    sizes = Counter(dataset.grids[case.name].size for case in dataset.cases)
-    cases = [case for case in dataset.cases if sizes[dataset.grids[case.name].size] > 1]
+    """Compare the images of a data set. Only those that share their size with another are read.
+
+    Args:
+        dataset: The cases to compare. The position, spacing and direction in their headers play no part.
+
+    Yields:
+        Each case that repeats an earlier one, with that one, and each case that cannot be read, with the error.
+    """
+    sizes = {case: tuple(sorted(dataset.grids[case.name].size)) for case in dataset.cases}
+    counts = Counter(sizes.values())
+    cases = [case for case in dataset.cases if counts[sizes[case]] > 1]
     with ThreadPoolExecutor(_READERS) as pool:
-        fingerprints = list(pool.map(_fingerprint, cases))
+        digests = list(pool.map(_case_digest, cases))
     first: dict[bytes, Case] = {}
-    for case, fingerprint in zip(cases, fingerprints, strict=True):
-        if isinstance(fingerprint, InputError):
-            yield case, fingerprint
-        elif (original := first.setdefault(fingerprint, case)) is not case:
+    for case, digest in zip(cases, digests, strict=True):
+        if isinstance(digest, InputError):
+            yield case, digest
+        elif (original := first.setdefault(digest, case)) is not case:
             yield case, original
 
 
 def merge_duplicate_patients(dataset: Dataset) -> tuple[Dataset, list[tuple[Case, Case]]]:
     """Give patients who share an image the first one's name, so that no split by patient separates the copies.
 
+    Args:
+        dataset: The cases to compare.
+
     Returns:
-        The data set, and the (original, duplicate) pairs of cases that merged two patients.
+        The data set with merged patients, and the (original, duplicate) pairs of cases that merged two of them.
 
     Raises:
         InputError: If an image cannot be read.
@@ -57,21 +70,45 @@ def merge_duplicate_patients(dataset: Dataset) -> tuple[Dataset, list[tuple[Case
     return dataset.subset(cases), pairs
 
 
-def _fingerprint(case: Case) -> bytes | InputError:
+def _case_digest(case: Case) -> bytes | InputError:
     try:
-        return _digest(case.images, file_signature(case.images) or object())
+        return _cached_digest(case.images, file_signature(case.images) or object())
     except InputError as error:
         return error
 
 
 @lru_cache(maxsize=100_000)
-def _digest(images: tuple[Path, ...], stamp: object) -> bytes:
-    """Kept while the files stay the same, since a front end, the folds and each training all ask."""
+def _cached_digest(images: tuple[Path, ...], signature: object) -> bytes:
+    """Cached until the files' `signature` changes, because the check, the folds and each training all need it."""
     digest = hashlib.sha256()
     for path in images:
         pixels = open_image(path).read_pixels()
-        # A sum over all pixels tells apart images that differ only between the samples.
-        with np.errstate(all="ignore"):
-            digest.update(pixels.sum(dtype=float).tobytes())
-        digest.update(sample(pixels, 4096).astype(float).tobytes())
+        digest.update(ascii((sorted(pixels.shape), _checksum(pixels))).encode())
+        digest.update(_canonical_sample(pixels))
     return digest.digest()
+
+
+def _checksum(pixels: np.ndarray) -> int:
+    """A 32-bit sum over all voxels, which tells apart images that differ only between the samples.
+
+    It adds float32 bit patterns as integers, because a floating-point sum depends on the order of the voxels.
+    """
+    with np.errstate(all="ignore"):
+        chunks = np.nditer(
+            pixels, ["external_loop", "buffered"], op_dtypes=np.float32, casting="same_kind", buffersize=_CHUNK_VOXELS
+        )
+        # Whole numbers end in zero bits, which would shorten the checksum. The factor fills them.
+        patterns = (np.multiply(chunk, np.float32(np.pi)).view(np.uint32) for chunk in chunks)
+        return sum(int(some.sum(dtype=np.uint32)) for some in patterns) % 2**32
+
+
+def _canonical_sample(pixels: np.ndarray) -> bytes:
+    """The values on a coarse grid, as bytes that no permutation or flip of the axes changes."""
+    axes = range(pixels.ndim)
+    step = max(round((pixels.size / _SAMPLES) ** (1 / pixels.ndim)), 1)
+    halves = [np.arange(0, (side + 1) // 2, step) for side in pixels.shape]
+    symmetric = [np.append(half, side - 1 - half[::-1]) for half, side in zip(halves, pixels.shape, strict=True)]
+    sample = pixels[np.ix_(*symmetric)].astype(float)
+    orders = [order for order in permutations(axes) if [pixels.shape[axis] for axis in order] == sorted(pixels.shape)]
+    flips = product([slice(None), slice(None, None, -1)], repeat=pixels.ndim)
+    return min(sample.transpose(order)[flip].tobytes() for flip in flips for order in orders)
