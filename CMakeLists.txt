@@ -101,16 +101,19 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/data/cases.py
     LandmarkCRFLib/data/check.py
     LandmarkCRFLib/data/dataset.py
+    LandmarkCRFLib/data/default_labels.py
     LandmarkCRFLib/data/destinations.py
     LandmarkCRFLib/data/duplicates.py
     LandmarkCRFLib/data/inputs.py
+    LandmarkCRFLib/data/landmark_names.py
+    LandmarkCRFLib/data/landmark_sources.py
     LandmarkCRFLib/data/masks.py
-    LandmarkCRFLib/data/naming.py
     LandmarkCRFLib/data/outputs.py
     LandmarkCRFLib/data/phantoms.py
     LandmarkCRFLib/data/pins.py
     LandmarkCRFLib/data/scan.py
     LandmarkCRFLib/data/shape_check.py
+    LandmarkCRFLib/data/splits.py
     LandmarkCRFLib/data/validation.py
     LandmarkCRFLib/errors.py
     LandmarkCRFLib/evaluation/__init__.py
@@ -134,6 +137,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/geometry/__init__.py
     LandmarkCRFLib/geometry/grids.py
     LandmarkCRFLib/geometry/landmarks.py
+    LandmarkCRFLib/geometry/mask_resampling.py
     LandmarkCRFLib/geometry/masks.py
     LandmarkCRFLib/geometry/procrustes.py
     LandmarkCRFLib/io/__init__.py
@@ -141,8 +145,12 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/io/annotations/landmark_tables.py
     LandmarkCRFLib/io/annotations/markups.py
     LandmarkCRFLib/io/annotations/mask_files.py
+    LandmarkCRFLib/io/annotations/reader.py
     LandmarkCRFLib/io/annotations/tps.py
     LandmarkCRFLib/io/archive.py
+    LandmarkCRFLib/io/case_table.py
+    LandmarkCRFLib/io/checksums.py
+    LandmarkCRFLib/io/discovery.py
     LandmarkCRFLib/io/files.py
     LandmarkCRFLib/io/images/__init__.py
     LandmarkCRFLib/io/images/dicom.py

@@ -4,7 +4,7 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from LandmarkCRFLib.data import duplicates as copies
+from LandmarkCRFLib.data import duplicates
 from LandmarkCRFLib.data.check import check_dataset, refuse_if_wrong
 from LandmarkCRFLib.data.dataset import read_dataset
 from LandmarkCRFLib.data.shape_check import shape_faults
@@ -104,6 +104,7 @@ def test_repeats_leaks_gaps_and_rare_landmarks(tmp_path):
         "e: left out: the annotation has no image",
         "placed in only one case: rare",
     ]
+    assert summary(read_dataset(tmp_path))[2:4] == [("d", "not-annotated", False), ("e", "no-image", False)]
     (tmp_path / "c.png").write_bytes((tmp_path / "c.png").read_bytes()[:500])
     assert ("c", "unreadable", True) in summary(read_dataset(tmp_path))
 
@@ -127,8 +128,8 @@ def test_a_data_set_that_teaches_nothing_is_refused(tmp_path):
 
 
 def test_checking_again_reads_only_the_images_that_have_changed(tmp_path, monkeypatch):
-    opened, open_image = [], copies.open_image
-    monkeypatch.setattr(copies, "open_image", lambda path: opened.append(path.name) or open_image(path))
+    opened, open_image = [], duplicates.open_image
+    monkeypatch.setattr(duplicates, "open_image", lambda path: opened.append(path.name) or open_image(path))
     assert summary(write(tmp_path, specimens(3, False, count=4))) == summary(read_dataset(tmp_path)) == []
     (tmp_path / "new").write_bytes((tmp_path / "c0.nrrd").read_bytes())
     (tmp_path / "new").replace(tmp_path / "c3.nrrd")

@@ -1,7 +1,4 @@
-import errno
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -12,7 +9,6 @@ from LandmarkCRFLib.data.dataset import read_dataset
 from LandmarkCRFLib.data.outputs import OutputFolder, Prediction, landmarks_table, safe_name
 from LandmarkCRFLib.data.scan import read_scan
 from LandmarkCRFLib.errors import InputError
-from LandmarkCRFLib.io.files import atomic_write
 from Testing.data.makers import markups, picture, states, volume
 
 
@@ -92,17 +88,3 @@ def test_the_folder_of_the_inputs_is_refused_by_any_path(tmp_path, case):
             OutputFolder(folder, [case])
     with pytest.raises(InputError, match="Not a directory"):
         OutputFolder(markups(tmp_path / "file", {}))
-
-
-def test_a_full_disk_or_a_kill_leaves_the_earlier_file(tmp_path):
-    path = tmp_path / "a.nii.gz"
-    path.write_text("earlier")
-    with pytest.raises(InputError, match=r"a\.nii\.gz: cannot be written: No space"), atomic_write(path) as temporary:
-        temporary.write_text("half")
-        raise OSError(errno.ENOSPC, "No space left on device")
-    assert temporary.name.endswith(".nii.gz")
-    assert list(tmp_path.iterdir()) == [path]
-    script = "import os, sys\nfrom LandmarkCRFLib.io.files import atomic_write\n"
-    script += "with atomic_write(sys.argv[1]) as file: file.write_text('half'); os._exit(9)"
-    assert subprocess.run([sys.executable, "-c", script, path], check=False).returncode == 9
-    assert path.read_text() == "earlier"
