@@ -53,7 +53,9 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/appearance/view.py
     LandmarkCRFLib/appearance/working_image.py
     LandmarkCRFLib/batches/__init__.py
+    LandmarkCRFLib/batches/job.py
     LandmarkCRFLib/batches/journal.py
+    LandmarkCRFLib/batches/journal_format.py
     LandmarkCRFLib/batches/predict.py
     LandmarkCRFLib/batches/review.py
     LandmarkCRFLib/batches/run.py
@@ -133,6 +135,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/evaluation/segment_report.py
     LandmarkCRFLib/evaluation/segment_scoring.py
     LandmarkCRFLib/evaluation/study.py
+    LandmarkCRFLib/executor_base.py
     LandmarkCRFLib/executors.py
     LandmarkCRFLib/geometry/__init__.py
     LandmarkCRFLib/geometry/grids.py
@@ -187,7 +190,9 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/pose/__init__.py
     LandmarkCRFLib/pose/axial_alignment.py
     LandmarkCRFLib/pose/search.py
+    LandmarkCRFLib/prefetch.py
     LandmarkCRFLib/progress.py
+    LandmarkCRFLib/release.py
     LandmarkCRFLib/scene/__init__.py
     LandmarkCRFLib/scene/base_logic.py
     LandmarkCRFLib/scene/jobs.py

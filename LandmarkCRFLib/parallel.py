@@ -1,4 +1,4 @@
-"""Runs work on all cores. Kernels release the GIL, so plain threads are enough."""
+"""A thread pool over all cores. The kernels release the GIL, so threads run in parallel."""
 
 import os
 import threading
@@ -12,13 +12,13 @@ import numba
 from .progress import Progress, silent
 
 Item = TypeVar("Item")
-Answer = TypeVar("Answer")
+Output = TypeVar("Output")
 
 _worker = threading.local()
 
 
 def thread_count() -> int:
-    """All cores that the process may use, or NUMBA_NUM_THREADS."""
+    """The number of cores that the process may use, or NUMBA_NUM_THREADS if that is set."""
     return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
@@ -32,24 +32,34 @@ if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but not 
 
 
 def parallel_map(
-    work: Callable[[Item], Answer], items: Iterable[Item], progress: Progress = silent, stage: str = ""
-) -> list[Answer]:
-    """`work` for each item, in order. Progress is reported on the calling thread; an error drops what is queued."""
+    work: Callable[[Item], Output], items: Iterable[Item], progress: Progress = silent, stage: str = ""
+) -> list[Output]:
+    """Call `work` on each item in the shared thread pool. A call from within the pool runs sequentially.
+
+    Args:
+        work: Called with each item. The first error is raised, and cancels the items that have not started.
+        items: All are submitted at once.
+        progress: Called after each item, on the calling thread.
+        stage: The name that `progress` gets.
+
+    Returns:
+        The outputs, in the order of the items.
+    """
     if getattr(_worker, "active", False):  # waiting for the pool from inside it could deadlock
         return [work(item) for item in items]
     futures = [_pool(thread_count()).submit(work, item) for item in items]
-    answers = []
+    outputs = []
     try:
         for future in futures:
-            answers.append(future.result())
-            progress(stage, len(answers) / len(futures))
+            outputs.append(future.result())
+            progress(stage, len(outputs) / len(futures))
     finally:
         for future in futures:
             future.cancel()
-    return answers
+    return outputs
 
 
 def shares(count: int) -> list[slice]:
-    """`count` items in one consecutive piece for each thread."""
+    """Split `range(count)` into consecutive slices of nearly equal length, at most one for each thread."""
     pieces = min(thread_count(), count)
     return [slice(count * k // pieces, count * (k + 1) // pieces) for k in range(pieces)]

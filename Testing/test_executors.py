@@ -1,7 +1,5 @@
-import shutil
 import threading
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -20,7 +18,7 @@ def halve(number, progress):
 @pytest.mark.parametrize("overlap", [False, True])
 def test_answers_come_in_order_and_a_bad_item_is_one_of_them(overlap):
     shares = []
-    answers = LOCAL.attempts(halve, [8, 3, 4, 6], lambda _, done: shares.append(done), "", overlap=overlap)
+    answers = LOCAL.try_map(halve, [8, 3, 4, 6], lambda _, done: shares.append(done), "", overlap=overlap)
     assert list(map(str, answers)) == ["4", "3 is odd", "2", "3"]
     assert shares == [step / 8 for step in range(1, 9) if not (overlap and step % 2)]
     with pytest.raises(InputError, match="3 is odd"):
@@ -35,22 +33,10 @@ def test_two_items_overlap_and_few_are_started_ahead():
         if item < 2:
             both.wait(10)
 
-    with closing(LOCAL.attempts(work, range(1000), silent, "", overlap=True)) as answers:
+    with closing(LOCAL.try_map(work, range(1000), silent, "", overlap=True)) as answers:
         for _ in range(5):
             next(answers)
     assert 5 <= len(started) <= 7
-
-
-def test_a_release_is_known_by_its_code_and_not_by_its_place(tmp_path, monkeypatch):
-    def digest(place):
-        monkeypatch.setattr(executors, "__file__", str(tmp_path / place / "executors.py"))
-        return executors.release_digest.__wrapped__()
-
-    shutil.copytree(Path(executors.__file__).parent, tmp_path / "here", ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copytree(tmp_path / "here", tmp_path / "there")
-    assert digest("here") == digest("there")
-    (tmp_path / "there/crf/solver.py").write_text("newer")
-    assert digest("here") != digest("there")
 
 
 def test_without_dask_it_says_what_to_install(monkeypatch):

@@ -1,1 +1,1 @@
-"""A model or a segmenter over many images: resuming, failures, and the order for review."""
+"""Running a model or a segmenter over many images, with resuming, failure reports and a review order."""

@@ -1,68 +1,51 @@
-"""Which cases of a batch are done, from what, and with which answer. It lets a batch resume, and feeds its tables."""
+"""The journal of a batch: an append-only file of its finished cases, for resuming and for writing its tables."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-import msgspec
-import numpy as np
-
-from ..data.outputs import Prediction
 from ..io.files import atomic_write
-
-
-class Record(msgspec.Struct, frozen=True):
-    """What the tables need to know of a case."""
-
-    prediction: Prediction | None = None
-    proven: bool = True
-    placed: dict[str, bool] = {}  # for each structure, whether its landmark was
-    measures: dict[str, tuple[float, float, str]] = {}
-
-
-class Entry(msgspec.Struct, frozen=True):
-    case: str
-    stamp: str | None  # of all that the answer depends on
-    files: dict[str, str | None]  # name -> checksum
-    record: Record
+from .journal_format import Entry, decode_entry, encode_entry
 
 
 class Journal(Mapping[str, Entry]):
-    """A file with one line a case, of which the last counts. Only each line's place is held in memory.
+    """The entries of the file at `path`, by case. A case's last line counts, and only its offset is held in memory.
 
-    A line that a crash has cut off is passed over, so its case is done again.
+    A line that a crash cut off, or that has an unknown version, is ignored, so its case is computed again. Opening
+    compacts a file in which most lines are superseded.
     """
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._places: dict[str, int] = {}
+        self._offsets: dict[str, int] = {}
         self._file: BinaryIO | None = None
-        if path.exists() and self._scan() > 2 * len(self._places):
+        if path.exists() and self._scan() > 2 * len(self._offsets):
             with atomic_write(path) as temporary, temporary.open("wb") as file:
                 file.writelines(self._line(case) for case in self)
                 self.close()
             self._scan()
 
     def __getitem__(self, case: str) -> Entry:
-        return _decoded(self._line(case))
+        return decode_entry(self._line(case))
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
+        return iter(self._offsets)
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._offsets)
 
     def add(self, entry: Entry) -> None:
-        line, file = _encoded(entry) + b"\n", self._opened()
+        """Append `entry`, which supersedes any earlier one of its case."""
+        line, file = encode_entry(entry) + b"\n", self._opened()
         file.seek(0, os.SEEK_END)
         file.write(b"\n" + line)  # the line before may lack its end
         file.flush()
-        self._places[entry.case] = file.tell() - len(line)
+        self._offsets[entry.case] = file.tell() - len(line)
 
     def close(self) -> None:
+        """Close the file. A later access opens it again."""
         if self._file:
             self._file.close()
             self._file = None
@@ -72,27 +55,18 @@ class Journal(Mapping[str, Entry]):
         return self._file
 
     def _line(self, case: str) -> bytes:
-        place, file = self._places[case], self._opened()
-        file.seek(place)
+        offset, file = self._offsets[case], self._opened()
+        file.seek(offset)
         return file.readline()
 
     def _scan(self) -> int:
-        """Find each case's line, and count the lines."""
-        place = count = 0
+        """Index the offset of each case's last line, and return the number of valid lines."""
+        offset = count = 0
         with self._path.open("rb") as file:
             for line in file:
-                with suppress(ValueError, TypeError):
+                with suppress(ValueError):
                     if line.endswith(b"\n"):
-                        self._places[_decoded(line).case] = place
+                        self._offsets[decode_entry(line).case] = offset
                         count += 1
-                place += len(line)
+                offset += len(line)
         return count
-
-
-def _encoded(entry: Entry) -> bytes:
-    """By the standard library, whose JSON keeps NaN and file names that are no valid Unicode."""
-    return json.dumps(msgspec.to_builtins(entry, enc_hook=lambda value: value.tolist())).encode()
-
-
-def _decoded(line: bytes) -> Entry:
-    return msgspec.convert(json.loads(line), Entry, dec_hook=lambda _, value: np.array(value, float))

@@ -18,21 +18,34 @@ _COLUMNS = ("case", "confidence", "landmark", "problem", "result", "spacing_mm")
 
 @dataclass(frozen=True)
 class ReviewItem:
+    """One row of `review.csv`.
+
+    Attributes:
+        case: The case's name.
+        images: The absolute paths of its images, in the order of the model's channels.
+        spacing_mm: The pixel size that was given for it.
+        result: Its file in the output folder; None if it failed.
+        confidence: The lowest confidence of its landmarks; None if it failed or no model ran.
+        landmark: The landmark with that confidence.
+        problem: Why it failed.
+    """
+
     case: str
-    images: tuple[Path, ...]  # absolute, in the order of the model's channels
+    images: tuple[Path, ...]
     spacing_mm: float | None = None
-    result: Path | None = None  # the case's file in the output folder; None if it failed
-    confidence: float | None = None  # the lowest of its landmarks
-    landmark: str = ""  # the one that has it
-    problem: str = ""  # why it failed
+    result: Path | None = None
+    confidence: float | None = None
+    landmark: str = ""
+    problem: str = ""
 
 
 def least_confident_first(items: Iterable[ReviewItem]) -> list[ReviewItem]:
-    """Failed cases lead. Cases of equal confidence keep their order."""
+    """Sort `items` by rising confidence, with the failed cases first. Ties keep their order."""
     return sorted(items, key=lambda item: -1 if item.confidence is None else item.confidence)
 
 
 def review_table(items: Sequence[ReviewItem]) -> str:
+    """The text of `review.csv`, with one row for each of `items`."""
     channels = max((len(item.images) for item in items), default=1)
     rows: list[Sequence[object]] = [[*_COLUMNS, *map(_image_column, range(channels))]]
     for item in items:
@@ -43,7 +56,17 @@ def review_table(items: Sequence[ReviewItem]) -> str:
 
 
 def read_review(folder: PathLike) -> list[ReviewItem]:
-    """The rows of the `review.csv` in an output folder, in their order."""
+    """Read the `review.csv` of a batch.
+
+    Args:
+        folder: The output folder of `predict_batch` or `segment_batch`.
+
+    Returns:
+        One item a row: the failed cases first, then the others from the least confident upwards.
+
+    Raises:
+        InputError: The file is missing or damaged.
+    """
     path = Path(folder).absolute() / REVIEW_FILE
     table = read_table(path, lambda columns: {*_COLUMNS, "image"} <= set(columns), ", ".join([*_COLUMNS, "image"]))
     image_columns = takewhile(table.columns.__contains__, map(_image_column, count()))

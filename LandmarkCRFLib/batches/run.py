@@ -1,104 +1,63 @@
-"""What every batch does: it passes over the cases that are done, survives bad ones, and records each answer."""
+"""The loop that all batches share: skip the up-to-date cases, compute the others, and record results and failures."""
 
-import hashlib
-import tempfile
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from ..data.cases import Case
 from ..data.inputs import find_inputs
-from ..data.outputs import Content, OutputFolder
+from ..data.outputs import OutputFolder
 from ..errors import InputError
-from ..executors import Executor, release_digest
-from ..geometry.landmarks import LandmarkList
+from ..executor_base import Executor, UnnamedItemError
 from ..io.files import PathLike
 from ..io.signatures import file_signature
 from ..progress import Progress, silent
-from .journal import Entry, Journal, Record
+from ..release import release_digest
+from .job import Job, Task
+from .journal import Journal
+from .journal_format import Entry, Record
 from .review import ReviewItem, least_confident_first
 
-Trained = TypeVar("Trained")
-Notice = Callable[[str], object]
-
-
-class Portable(Generic[Trained]):
-    """A model or segmenter with the bytes of its file, as which it is recognized and travels to workers."""
-
-    def __init__(self, path: PathLike, load: Callable[[PathLike], Trained]) -> None:
-        self.loaded, self._load, self._content = load(path), load, Path(path).read_bytes()
-        self.digest = hashlib.sha256(self._content).hexdigest()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _arrived, (self._content, self._load)
-
-
-def _arrived(content: bytes, load: Callable[[PathLike], Trained]) -> Portable[Trained]:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "sent.lcrf")
-        path.write_bytes(content)
-        return Portable(path, load)
-
-
-class Task(NamedTuple):
-    case: Case
-    pins: Path | None = None
-    landmarks: LandmarkList | None = None
-
-
-class Answer(NamedTuple):
-    files: Mapping[str, Content]
-    record: Record
-
-
-class Job(ABC):
-    """The work on one case. It only reads, so it may run on any machine and more than once."""
-
-    stage: ClassVar[str]
-
-    @abstractmethod
-    def recipe(self) -> object:
-        """All that the answers depend on, apart from the task."""
-
-    @abstractmethod
-    def files(self, case: Case) -> list[str]:
-        """The names of the case's results, the main one first."""
-
-    @abstractmethod
-    def answer(self, task: Task) -> Answer: ...
-
-    def __call__(self, task: Task, progress: Progress) -> Answer:
-        try:
-            return self.answer(task)
-        except InputError:
-            raise
-        except Exception as error:  # or one odd file would end every attempt to finish the batch
-            cause = "not enough memory" if isinstance(error, MemoryError) else f"{type(error).__name__}: {error}"
-            raise InputError(f"{task.case.images[0]}: {' '.join(cause.split())}") from error
+MessageCallback = Callable[[str], object]
+"""Called with one line for the user."""
 
 
 @dataclass
 class Batch:
-    """What became of a batch."""
+    """The outcome of `predict_batch` or `segment_batch`.
 
-    table: Path | None = None  # None if no case has a result
-    finished: list[str] = field(default_factory=list)  # the cases that have one, in the order of the inputs
-    resumed: int = 0  # how many of those an earlier run had done
-    failures: list[str] = field(default_factory=list)  # one line for each input or case that failed
-    review: list[ReviewItem] = field(default_factory=list)  # least confident first
+    Attributes:
+        table: The path of `landmarks.csv` or `segments.csv`; None if no case has a result.
+        finished: The names of the cases that have a result, in the order of the inputs.
+        resumed: How many of those were up to date from an earlier run.
+        failures: One line for each input or case that failed.
+        review: All cases: the failed ones first, then the others from the least confident upwards.
+    """
+
+    table: Path | None = None
+    finished: list[str] = field(default_factory=list)
+    resumed: int = 0
+    failures: list[str] = field(default_factory=list)
+    review: list[ReviewItem] = field(default_factory=list)
 
 
 class BatchRun:
-    def __init__(self, executor: Executor, progress: Progress, on_failure: Notice | None, on_warning: Notice | None):
+    """One call of a batch function, whose outcome it collects in `batch`. The arguments are `predict_batch`'s."""
+
+    def __init__(
+        self,
+        executor: Executor,
+        progress: Progress,
+        on_failure: MessageCallback | None,
+        on_warning: MessageCallback | None,
+    ) -> None:
         self.batch = Batch()
         self._executor, self._progress = executor, progress
         self._on_failure, self._on_warning = on_failure, on_warning
 
     def find_cases(self, inputs: Iterable[PathLike] | PathLike, split: str | None) -> list[Case]:
-        """The cases of the inputs that can be listed. The others count as failures."""
+        """The cases of `inputs` in `split`. An input that cannot be listed is recorded as a failure."""
         paths, usable = paths_of(inputs), []
         with suppress(InputError):
             return find_inputs(paths, split)
@@ -110,71 +69,88 @@ class BatchRun:
                 self._fail(str(error))
         return find_inputs(usable, split)
 
-    def work(
-        self, job: Job, tasks: Sequence[Task], folder: OutputFolder, journal: Journal, channels: Sequence[str]
-    ) -> None:
-        """A file that cannot be written ends the run, since the next would fail too."""
-        stamps = {task.case.name: _stamp(job, task) for task in tasks}
-        due = [
-            task for task in tasks if not _is_done(journal.get(task.case.name), stamps, job.files(task.case), folder)
-        ]
-        self.batch.resumed = len(tasks) - len(due)
-        problems = {}
-        progress = self._progress if len(tasks) > 1 else silent
-        with closing(self._executor.attempts(job, due, progress, job.stage, overlap=True)) as answers:
-            for place, answer in enumerate(answers):
-                case = due[place].case
-                if isinstance(answer, InputError):
-                    problems[case.name] = self._fail(str(answer), case if len(tasks) > 1 else None)
-                else:
-                    for name, content in answer.files.items():
-                        folder.write(name, content)
-                    files = {name: folder.checksum(name) for name in answer.files}
-                    journal.add(Entry(case.name, stamps[case.name], files, answer.record))
+    @contextmanager
+    def process(self, job: Job, tasks: Sequence[Task], folder: OutputFolder) -> Iterator[Journal]:
+        """Bring the results of `tasks` in `folder` up to date, fill in `batch`, and give the open journal.
 
-        for case in (task.case for task in tasks):
-            images = dict(zip(case.channels, case.images, strict=True))
-            ordered = [images[channel] for channel in channels] if set(images) == set(channels) else case.images
-            item = ReviewItem(case.name, tuple(image.absolute() for image in ordered), case.spacing_mm)
-            if case.name in problems:
-                self.batch.review.append(replace(item, problem=problems[case.name]))
-            else:
-                self._finish(item, folder.folder.absolute() / job.files(case)[0], journal[case.name].record)
-        self.batch.review = least_confident_first(self.batch.review)
+        Raises:
+            InputError: A result cannot be written. That ends the run, since the next would fail too.
+        """
+        with closing(Journal(folder.folder / job.journal_file)) as journal:
+            problems = self._compute_outdated(job, tasks, folder, journal)
+            for case in (task.case for task in tasks):
+                item = ReviewItem(case.name, _images_in_order(case, job.channels), case.spacing_mm)
+                if case.name in problems:
+                    self.batch.review.append(replace(item, problem=problems[case.name]))
+                else:
+                    self._finish(item, folder.folder.absolute() / job.file_names(case)[0], journal[case.name].record)
+            self.batch.review = least_confident_first(self.batch.review)
+            yield journal
+
+    def _compute_outdated(
+        self, job: Job, tasks: Sequence[Task], folder: OutputFolder, journal: Journal
+    ) -> dict[str, str]:
+        """Compute, write and journal each case that is not up to date. Returns the failures' messages by case."""
+        signatures = {task.case.name: _signature(job, task) for task in tasks}
+
+        def is_up_to_date(case: Case) -> bool:
+            entry = journal.get(case.name)
+            if entry is None or entry.signature is None or entry.signature != signatures[case.name]:
+                return False
+            stored = entry.checksums
+            return all(stored.get(name) and folder.checksum(name) == stored[name] for name in job.file_names(case))
+
+        outdated = [task for task in tasks if not is_up_to_date(task.case)]
+        self.batch.resumed = len(tasks) - len(outdated)
+        problems, has_several = {}, len(tasks) > 1
+        progress = self._progress if has_several else silent
+        with closing(self._executor.try_map(job, outdated, progress, job.stage, overlap=True)) as outputs:
+            for index, output in enumerate(outputs):
+                case = outdated[index].case.name
+                if isinstance(output, InputError):
+                    needs_name = has_several and isinstance(output, UnnamedItemError)
+                    problems[case] = f"{case}: {output}" if needs_name else str(output)
+                    self._fail(problems[case])
+                else:
+                    for name, content in output.files.items():
+                        folder.write(name, content)
+                    checksums = {name: folder.checksum(name) for name in output.files}
+                    journal.add(Entry(case, signatures[case], checksums, output.record))
+        return problems
 
     def _finish(self, item: ReviewItem, result: Path, record: Record) -> None:
         if not record.proven and self._on_warning:
             self._on_warning(
                 f"{item.case}: the search reached its limit, so this is the best answer found, not a proven one"
             )
-        chances = record.prediction.confidence if record.prediction else {}
-        known = {name: chance for name, chance in chances.items() if chance is not None}
+        confidences = record.prediction.confidence if record.prediction else {}
+        known = {name: confidence for name, confidence in confidences.items() if confidence is not None}
         landmark = min(known, key=known.__getitem__, default="")
         self.batch.review.append(replace(item, result=result, confidence=known.get(landmark), landmark=landmark))
         self.batch.finished.append(item.case)
 
-    def _fail(self, message: str, case: Case | None = None) -> str:
-        if case and not any(name in message for name in (case.name, *(image.name for image in case.images))):
-            message = f"{case.name}: {message}"
+    def _fail(self, message: str) -> None:
         self.batch.failures.append(message)
         if self._on_failure:
             self._on_failure(message)
-        return message
 
 
 def paths_of(inputs: Iterable[PathLike] | PathLike) -> list[Path]:
+    """`inputs` as a list, whether it is one path or several."""
     return [
         Path(path) for path in ([inputs] if isinstance(inputs, str) or not isinstance(inputs, Iterable) else inputs)
     ]
 
 
-def _stamp(job: Job, task: Task) -> str | None:
-    case, listed = task.case, task.landmarks and replace(task.landmarks, source=Path())
+def _signature(job: Job, task: Task) -> str | None:
+    """The signature of all files and values that the task's result depends on."""
+    case, landmarks = task.case, task.landmarks and replace(task.landmarks, source=Path())
     files = [*case.images, *filter(None, [task.pins])]
-    return file_signature(files, release_digest(), job.recipe(), case.channels, case.spacing_mm, listed)
+    return file_signature(files, release_digest(), job.dependencies(), case.channels, case.spacing_mm, landmarks)
 
 
-def _is_done(entry: Entry | None, stamps: Mapping[str, str | None], files: Sequence[str], folder: OutputFolder) -> bool:
-    if entry is None or entry.stamp is None or entry.stamp != stamps[entry.case]:
-        return False
-    return all(entry.files.get(name) and folder.checksum(name) == entry.files[name] for name in files)
+def _images_in_order(case: Case, channels: Sequence[str]) -> tuple[Path, ...]:
+    """The case's images as absolute paths, in the order of `channels` if it has exactly those."""
+    images = dict(zip(case.channels, case.images, strict=True))
+    ordered = [images[channel] for channel in channels] if set(images) == set(channels) else case.images
+    return tuple(image.absolute() for image in ordered)

@@ -1,7 +1,6 @@
-"""A segmenter over many images, into an output folder."""
+"""Running a segmenter over many images, and writing the results to an output folder."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,18 +12,21 @@ from ..data.scan import Scan
 from ..data.validation import read_for, require_any_fit
 from ..errors import InputError
 from ..evaluation.batch import prediction_of
+from ..evaluation.segment_scoring import require_known_landmark
+from ..executor_base import UnnamedItemError
 from ..executors import LOCAL, Executor
 from ..geometry.landmarks import LandmarkList, Positions, positions_of
-from ..io.files import PathLike
+from ..io.files import PathLike, suffix_of
 from ..model.model import Model
 from ..model.model_file import load_model
 from ..names import name_key, some_of
 from ..progress import Progress, silent
 from ..segmentation.measures import Measures, segments_table
 from ..segmentation.segmenter_file import load_segmenter
-from .journal import Journal, Record
+from .job import CaseOutput, Job, LoadedFile, Task
+from .journal_format import Record
 from .review import REVIEW_FILE, review_table
-from .run import Answer, Batch, BatchRun, Job, Notice, Portable, Task, paths_of
+from .run import Batch, BatchRun, MessageCallback, paths_of
 
 if TYPE_CHECKING:
     from ..segmentation.segmenter import Segmenter
@@ -43,29 +45,45 @@ def segment_batch(
     model_file: PathLike | None = None,
     executor: Executor = LOCAL,
     progress: Progress = silent,
-    on_failure: Notice | None = None,
-    on_warning: Notice | None = None,
+    on_failure: MessageCallback | None = None,
+    on_warning: MessageCallback | None = None,
 ) -> Batch:
-    """Do what `landmarkcrf segment` does. Failures and resuming are as for `predict_batch`.
+    """Segment many images, and write the files of `landmarkcrf segment`. It resumes as `predict_batch` does.
 
-    Without a model, the inputs' own landmarks are used, and no case has a confidence.
+    Args:
+        segmenter_file: The path of the segmenter.
+        inputs: One path or several: images, DICOM folders, folders of images, or data sets.
+        output: The folder for the results, which is created if needed.
+        split: Takes only this split of the data sets that have splits.
+        model_file: The model that finds the landmarks. None takes the inputs' annotations; then no case has a
+            confidence, and `review.csv` is not written.
+        executor: Where the cases are computed; see `executor_for`.
+        progress: Called after each case, if there are several. An exception from it interrupts the batch.
+        on_failure: Called with one line for each input or case that fails.
+        on_warning: Called with one line for each case whose labelling the solver could not prove optimal.
+
+    Returns:
+        The finished cases, the failures, the review order and the path of `segments.csv`.
+
+    Raises:
+        InputError: The segmenter, the model or the output folder cannot be used, none of several cases fits them,
+            there is neither a model nor an annotation, or a result cannot be written.
     """
     run, paths = BatchRun(executor, progress, on_failure, on_warning), paths_of(inputs)
     if not (cases := run.find_cases(paths, split)):
         return run.batch
     folder = OutputFolder(output, cases, [SEGMENTS_FILE, *([REVIEW_FILE] if model_file else [])])
-    segmenter = Portable(segmenter_file, load_segmenter)
-    if model := Portable(model_file, load_model) if model_file else None:
+    segmenter = LoadedFile(segmenter_file, load_segmenter)
+    if model := LoadedFile(model_file, load_model) if model_file else None:
         segmenter.loaded.require_partner(model.loaded, model_file)
     if len(cases) > 1:
         require_any_fit(segmenter.loaded, cases)
         if model:
             require_any_fit(model.loaded, cases)
-    lists = {} if model else _own_landmarks(paths)
-    tasks = [Task(case, landmarks=_list_of(case, lists.get(case.images[0].resolve(), {}))) for case in cases]
+    lists = {} if model else _annotations_by_image(paths)
+    tasks = [Task(case, landmarks=_annotation_of(case, lists.get(case.images[0].resolve(), {}))) for case in cases]
 
-    with closing(Journal(folder.folder / ".landmarkcrf-segmented")) as journal:
-        run.work(_Segmenting(segmenter, model), tasks, folder, journal, segmenter.loaded.channels)
+    with run.process(_SegmentationJob(segmenter, model), tasks, folder) as journal:
         if run.batch.finished:
             entries = (journal[case] for case in run.batch.finished)
             rows = (
@@ -79,19 +97,24 @@ def segment_batch(
 
 
 @dataclass(frozen=True)
-class _Segmenting(Job):
+class _SegmentationJob(Job):
     stage = "Segmenting"
+    journal_file = ".landmarkcrf-segmented"
 
-    segmenter: "Portable[Segmenter]"
-    model: Portable[Model] | None
+    segmenter: "LoadedFile[Segmenter]"
+    model: LoadedFile[Model] | None
 
-    def recipe(self) -> object:
+    @property
+    def channels(self) -> Sequence[str]:
+        return self.segmenter.loaded.channels
+
+    def dependencies(self) -> object:
         return self.segmenter.digest, self.model and self.model.digest
 
-    def files(self, case: Case) -> list[str]:
+    def file_names(self, case: Case) -> list[str]:
         return [masks_name(case.name)]
 
-    def answer(self, task: Task) -> Answer:
+    def compute(self, task: Task) -> CaseOutput:
         segmenter, case = self.segmenter.loaded, task.case
         scan = read_for(segmenter, case)
         positions: Positions
@@ -100,26 +123,33 @@ class _Segmenting(Job):
             result = model.predict(scan if is_same_scan else read_for(model, case))
             positions, prediction, proven = result.positions, prediction_of(case, result), result.proven
         else:
-            positions, prediction, proven = self._annotated(task, scan), None, True
+            positions, prediction, proven = self._annotated_positions(task, scan), None, True
         masks = segmenter.segment(scan, positions)
         given = {name_key(name): position for name, position in positions.items()}
         placed = {name: bool(given[name_key(name)]) for name in segmenter.names if name_key(name) in given}
         measures = {
             name: (size, height, unit) for name, (size, height, unit) in segmenter.measure(masks, positions).items()
         }
-        return Answer({masks_name(case.name): masks}, Record(prediction, proven, placed, measures))
+        return CaseOutput({masks_name(case.name): masks}, Record(prediction, proven, placed, measures))
 
-    def _annotated(self, task: Task, scan: Scan) -> Positions:
+    def _annotated_positions(self, task: Task, scan: Scan) -> Positions:
         segmenter, listed = self.segmenter.loaded, task.landmarks
         if listed is None:
             raise InputError(f"{task.case.images[0]}: {_NO_LANDMARKS}")
-        if not segmenter.knows_any(listed.labels):
-            raise InputError(f"{listed.source}: has none of the segmenter's landmarks ({some_of(segmenter.names)})")
-        return positions_of(segmenter.landmarks, listed.annotation(segmenter.landmarks, scan.geometry), scan.geometry)
+        try:
+            require_known_landmark(segmenter, listed.labels, listed.source)
+            annotation = listed.annotation(segmenter.landmarks, scan.geometry)
+            if positions := positions_of(segmenter.landmarks, annotation, scan.geometry):
+                require_known_landmark(segmenter, positions, listed.source)  # its points may be undefined
+            return positions
+        except InputError as error:
+            if suffix_of(listed.source) in (".csv", ".tps"):  # such a file holds all cases
+                raise UnnamedItemError(str(error)) from error
+            raise
 
 
-def _own_landmarks(inputs: Sequence[Path]) -> dict[Path, dict[str, LandmarkList]]:
-    """By the path of each case's first image, and then by the case's name, since raters may share an image."""
+def _annotations_by_image(inputs: Sequence[Path]) -> dict[Path, dict[str, LandmarkList]]:
+    """The inputs' annotations, by each case's first image and then by its name, since raters may share an image."""
     lists: dict[Path, dict[str, LandmarkList]] = {}
     for folder in dict.fromkeys(path if path.is_dir() else path.parent for path in inputs if path.exists()):
         if [case.images for case in list_cases(folder)] == [(folder,)]:
@@ -133,8 +163,8 @@ def _own_landmarks(inputs: Sequence[Path]) -> dict[Path, dict[str, LandmarkList]
     return lists
 
 
-def _list_of(case: Case, lists: dict[str, LandmarkList]) -> LandmarkList | None:
-    """An input's name may differ from that in its data set."""
+def _annotation_of(case: Case, lists: dict[str, LandmarkList]) -> LandmarkList | None:
+    """Pick the case's annotation from those of its image. Its name as an input may differ from that in its data set."""
     if case.name not in lists and len(lists) > 1:
         raise InputError(f"{case.images[0]}: has the landmarks of several cases ({some_of(lists)}); give its data set")
     return lists.get(case.name, next(iter(lists.values()), None))

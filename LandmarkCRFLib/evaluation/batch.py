@@ -1,33 +1,28 @@
-"""Working through many cases, with the next image being read while the current one is computed."""
+"""Helpers for running a model over many cases: reading ahead, and keeping only the small part of each result."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..data.cases import Case
 from ..data.outputs import Prediction
 from ..data.scan import Scan
 from ..data.validation import ImageConsumer, read_for
+from ..prefetch import prefetch
 
 if TYPE_CHECKING:
     from ..model.result import Result
 
 
 def read_ahead(model: ImageConsumer, cases: Sequence[Case]) -> Iterator[tuple[Case, Future[Scan]]]:
-    """Each case with its scan as the model takes it. A read that failed raises from `result()`; the others go on.
+    """Yield each case with the future of its scan, as `model` takes it, while the next scan is read in the background.
 
-    Only one scan is read ahead, so memory does not grow with the number of cases.
+    A scan that cannot be read, or does not fit the model, raises `InputError` from its future's `result`.
     """
-    waiting: deque[tuple[Case, Future[Scan]]] = deque()
-    with ThreadPoolExecutor(1) as reader:
-        for case in cases:
-            waiting.append((case, reader.submit(read_for, model, case)))
-            if len(waiting) > 1:
-                yield waiting.popleft()
-        yield from waiting
+    return zip(cases, prefetch(partial(read_for, model), cases, threads=1, ahead=1), strict=True)
 
 
 def prediction_of(case: Case, result: "Result") -> Prediction:
-    """The part of a result that is worth keeping for every case: no heatmaps."""
+    """The points, confidences and geometry of `result`, under the name of `case`. It holds no image data."""
     return Prediction(case.name, tuple(result.positions), result.points, result.geometry, result.confidence)

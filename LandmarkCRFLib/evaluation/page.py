@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
+from ..data.dataset import Dataset
 from .bootstrap import DRAWS, LEVEL, Interval
 from .inspection import LearnedGraph
 from .metrics import COUNTS, Scores
@@ -14,15 +15,19 @@ from .page_template import TEMPLATE
 from .report import FOR_EACH_LANDMARK, MEANINGS, OVERALL, Report, cell, interval_text
 from .segment_report import SegmentReport
 
-if TYPE_CHECKING:
-    from .study import Study
-
 Rows = list[list[Any]]  # titles, then cells: a text, a (figure, interval) pair, or the counts of a bar
 
 
-def page_text(study: "Study") -> str:
-    dataset, report = study.dataset, study.report
-    folds = len(set(study.folds.values()))
+def page_text(
+    dataset: Dataset,
+    report: Report | None,
+    overlaps: SegmentReport | None,
+    graphs: Sequence[LearnedGraph],
+    *,
+    folds: int,
+    notes: Sequence[str],
+) -> str:
+    """The HTML of the page, from the fields of a `Study`. `folds` is their number, or 0 for a plain evaluation."""
     kind = f"{folds}-fold cross-validation" if folds else "Evaluation"
     summary = f"Cases: {len(dataset)}. Patients: {len({case.patient for case in dataset.cases})}."
     content: dict[str, Any] = dict.fromkeys(["overall", "overlaps", "graph"])
@@ -34,21 +39,21 @@ def page_text(study: "Study") -> str:
             "landmarks": _landmarks(report),
             "worst": worst_overlays(dataset, report),
         }
-    if study.overlaps:
-        content |= {"overlaps": _overlaps(study.overlaps), "worst_overlaps": _worst_overlaps(study.overlaps)}
-    if study.graphs:
-        content |= {"graph": graph_picture(study.graphs[0]), "potentials": _potentials(study.graphs)}
+    if overlaps:
+        content |= {"overlaps": _overlaps(overlaps), "worst_overlaps": _worst_overlaps(overlaps)}
+    if graphs:
+        content |= {"graph": graph_picture(graphs[0]), "potentials": _potentials(graphs)}
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return environment.from_string(TEMPLATE).render(
         content,
         title=f"{kind} on {dataset.folder.resolve().name}",
         summary=summary,
-        notes=study.notes,
+        notes=notes,
         level=LEVEL,
         draws=DRAWS,
         kinds=MEANINGS,
         is_volume=dataset.dimension == 3,
-        is_first_of_several=len(study.graphs) > 1,
+        is_first_of_several=len(graphs) > 1,
     )
 
 

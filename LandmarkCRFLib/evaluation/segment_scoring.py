@@ -1,6 +1,7 @@
 """Comparing a segmenter's masks with a data set's, from the annotated landmarks and from a model's."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,8 +26,13 @@ if TYPE_CHECKING:
 
 def require_scorable(segmenter: "Segmenter", dataset: Dataset) -> None:
     require_any_fit(segmenter, dataset.masked_cases())
-    if not segmenter.knows_any(dataset.names):
-        raise InputError(f"{dataset.folder}: has none of the segmenter's landmarks ({some_of(segmenter.names)})")
+    require_known_landmark(segmenter, dataset.names, dataset.folder)
+
+
+def require_known_landmark(segmenter: "Segmenter", names: Iterable[str], source: Path) -> None:
+    """Raise an `InputError` that names `source` unless one of `names` is a structure of the segmenter."""
+    if not segmenter.knows_any(names):
+        raise InputError(f"{source}: has none of the segmenter's landmarks ({some_of(segmenter.names)})")
 
 
 def evaluate_segmenter(

@@ -58,7 +58,9 @@ class Study:
             self.report.save(folder)
         if self.overlaps:
             self.overlaps.save(folder)
-        return folder.write(PAGE_FILE, page_text(self))
+        folds = len(set(self.folds.values()))
+        page = page_text(self.dataset, self.report, self.overlaps, self.graphs, folds=folds, notes=self.notes)
+        return folder.write(PAGE_FILE, page)
 
 
 def study_folder(output: PathLike, dataset: Dataset, landmarks: bool, masks: bool, folds: bool) -> OutputFolder:

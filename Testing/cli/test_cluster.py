@@ -14,6 +14,7 @@ import pytest
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.data.phantoms import write_phantom_dataset
+from LandmarkCRFLib.executor_base import UnnamedItemError
 from LandmarkCRFLib.progress import silent
 from LandmarkCRFLib.training import graph as field_training
 
@@ -162,7 +163,7 @@ def test_a_client_that_leaves_midway_leaves_no_model_behind(cluster):
     with lcrf.executor_for(cluster.address) as executor:
         with pytest.raises(ZeroDivisionError):  # a fault of the work itself arrives as it is
             executor.map(invert, [2, 0], silent, "")
-        answers = executor.attempts(invert, range(2, 100), silent, "")
+        answers = executor.try_map(invert, range(2, 100), silent, "")
         assert next(answers) == 0.5 and len(cluster.held_work()) == 1
     wait_until(lambda: not cluster.held_work())
 
@@ -202,8 +203,9 @@ def test_work_waits_for_a_worker_outlives_one_that_it_kills_and_ends_with_its_sc
         running(tmp_path, DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES="0") as cluster,
         lcrf.executor_for(cluster.address, warnings.append) as executor,
     ):
-        answers = executor.attempts(invert, [-1, *range(1, 9)], wait, "")
-        assert "has died" in str(next(answers)) and "no worker yet" in warnings[0]
+        answers = executor.try_map(invert, [-1, *range(1, 9)], wait, "")
+        died = next(answers)
+        assert isinstance(died, UnnamedItemError) and "has died" in str(died) and "no worker yet" in warnings[0]
         with pytest.raises(lcrf.InputError, match="the Dask scheduler cannot be used"):
             list(answers)
 

@@ -16,6 +16,7 @@ from LandmarkCRFLib.batches import run as batch_run
 from LandmarkCRFLib.data.outputs import Prediction
 from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 from LandmarkCRFLib.data.scan import Scan
+from LandmarkCRFLib.executor_base import Executor, UnnamedItemError
 
 
 @pytest.fixture
@@ -115,6 +116,42 @@ def test_an_unforeseen_failure_costs_one_case(run, monkeypatch, error):
     monkeypatch.setattr(batch_predict, "read_for", read)
     answer = run("predict model.lcrf new -o out")
     assert answer.status == 1 and "2 cases" in answer.out and "phantom001.nrrd: " in answer.err
+
+
+def test_a_failure_that_names_no_file_gets_its_case_even_if_the_name_is_a_word_of_the_message(run):
+    class Dying(Executor):
+        def try_map(self, work, items, progress, stage, *, overlap=False):
+            yield from (UnnamedItemError("every worker has died") for _ in items)
+
+    for name in ("e", "worker"):
+        shutil.copy("new/phantom001.nrrd", f"{name}.nrrd")
+    batch = lcrf.predict_batch("model.lcrf", ["e.nrrd", "worker.nrrd"], "out", executor=Dying())
+    assert batch.failures == ["e: every worker has died", "worker: every worker has died"]
+    assert [item.problem for item in batch.review] == batch.failures
+    assert lcrf.predict_batch("model.lcrf", "e.nrrd", "out", executor=Dying()).failures == ["every worker has died"]
+
+
+def test_a_bad_image_or_pin_names_its_case_once(run):
+    Path("new/phantom001.nrrd").write_text("no image")
+    Path("pins.csv").write_text("case,landmark,x,y\nphantom002,L5-S1,9000,9000\n")
+    image, pin = lcrf.predict_batch("model.lcrf", "new", "out", pin="pins.csv").failures
+    assert image.startswith(f"{Path('new/phantom001.nrrd')}: cannot be read as an image")
+    assert pin == "pins.csv: 'L5-S1' lies outside the image of 'phantom002'"
+
+
+def test_unusable_landmarks_name_their_own_file_or_else_their_case(run, tiny_segmenter):
+    dataset = lcrf.read_dataset(write_phantom_dataset("masked", 4, masks=True, landmarks=4))
+    lcrf.train_segmenter(dataset, settings=tiny_segmenter | {"steps": 1}).save("discs.lcrf")
+    cause = "has none of the segmenter's landmarks (L5-S1, L4-L5, L3-L4, L2-L3)"
+    markups = Path("new/phantom002.mrk.json")
+    markups.write_text(markups.read_text().replace('"L', '"other L').replace('"other LPS', '"LPS'))
+    assert lcrf.segment_batch("discs.lcrf", "new", "out").failures == [f"{markups}: {cause}"]
+
+    for file in Path("new").glob("*.json"):
+        file.unlink()
+    rows = "".join(f"phantom00{number},{name},,,absent\n" for number, name in enumerate(["L5-S1", "other", "L5-S1"], 1))
+    (table := Path("new/landmarks.csv")).write_text(f"case,landmark,x,y,status\n{rows}")
+    assert lcrf.segment_batch("discs.lcrf", "new", "out").failures == [f"phantom002: {table}: {cause}"]
 
 
 def test_the_review_lists_failures_and_then_the_least_confident(run):

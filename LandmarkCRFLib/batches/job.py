@@ -1,0 +1,92 @@
+"""The part of a batch that computes one case. It is pickled to run on a cluster's workers."""
+
+import hashlib
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from ..data.cases import Case
+from ..data.outputs import Content
+from ..errors import InputError
+from ..geometry.landmarks import LandmarkList
+from ..io.files import PathLike
+from ..progress import Progress
+from .journal_format import Record
+
+Trained = TypeVar("Trained")
+
+
+class LoadedFile(Generic[Trained]):
+    """A model or segmenter, `loaded` from `path` by `load`, with the SHA-256 `digest` of its file.
+
+    It is pickled as the file's bytes, so a worker needs no access to the file.
+    """
+
+    def __init__(self, path: PathLike, load: Callable[[PathLike], Trained]) -> None:
+        self.loaded, self._load, self._content = load(path), load, Path(path).read_bytes()
+        self.digest = hashlib.sha256(self._content).hexdigest()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load_from_bytes, (self._content, self._load)
+
+
+def _load_from_bytes(content: bytes, load: Callable[[PathLike], Trained]) -> LoadedFile[Trained]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "sent.lcrf")
+        path.write_bytes(content)
+        return LoadedFile(path, load)
+
+
+class Task(NamedTuple):
+    """One case, with the inputs that belong to it alone."""
+
+    case: Case
+    pins: Path | None = None  # the file that holds its pins
+    landmarks: LandmarkList | None = None  # its annotation, for segmenting without a model
+
+
+class CaseOutput(NamedTuple):
+    """What a job gives for one case: the content of its result files by name, and its record for the tables."""
+
+    files: Mapping[str, Content]
+    record: Record
+
+
+class Job(ABC):
+    """Computes the cases of a batch. It writes no file, so a case may run on any machine and more than once."""
+
+    stage: ClassVar[str]  # the name that progress reports show
+    journal_file: ClassVar[str]  # the journal's name in the output folder
+
+    @property
+    @abstractmethod
+    def channels(self) -> Sequence[str]:
+        """The names of the image channels that the job reads, in order."""
+
+    @abstractmethod
+    def dependencies(self) -> object:
+        """All values, apart from the task, that the results depend on. A case is redone if their `repr` changes."""
+
+    @abstractmethod
+    def file_names(self, case: Case) -> list[str]:
+        """The names of the result files of `case`, the main one first."""
+
+    @abstractmethod
+    def compute(self, task: Task) -> CaseOutput:
+        """Compute one case.
+
+        Raises:
+            InputError: The case cannot be used. The message names the file at fault.
+            UnnamedItemError: The same, for a message that does not show which case failed.
+        """
+
+    def __call__(self, task: Task, progress: Progress) -> CaseOutput:
+        try:
+            return self.compute(task)
+        except InputError:
+            raise
+        except Exception as error:  # or one odd file would end every attempt to finish the batch
+            cause = "not enough memory" if isinstance(error, MemoryError) else f"{type(error).__name__}: {error}"
+            raise InputError(f"{task.case.images[0]}: {' '.join(cause.split())}") from error
