@@ -1,1 +1,1 @@
-"""Images, landmark files, data sets, geometry and phantoms: the only code that knows formats."""
+"""Cases, data sets and their check, scans, output folders and phantoms. `io` knows the file formats."""

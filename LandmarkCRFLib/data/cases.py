@@ -1,4 +1,4 @@
-"""The cases of a folder: which images they have, apart from their landmarks."""
+"""Cases: listing those of a folder, and finding one by the name that an annotation gives it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -16,12 +16,14 @@ from .scan import Scan, read_scan
 
 @dataclass(frozen=True)
 class Case:
+    """The files and metadata of one image, without its landmarks."""
+
     name: str
-    images: tuple[Path, ...]  # one a channel
-    patient: str = ""  # the name, if none is given
+    images: tuple[Path, ...]  # one for each channel
+    patient: str = ""  # defaults to the case's name
     split: str | None = None
     fold: str | None = None
-    spacing_mm: float | None = None
+    spacing_mm: float | None = None  # a picture's pixel size
     labels: Path | None = None  # the label map or .seg.nrrd with its masks
     channels: tuple[str, ...] = ("image",)  # the name of each image
 
@@ -29,15 +31,28 @@ class Case:
         object.__setattr__(self, "patient", self.patient or self.name)
 
     def read_scan(self, unit: Unit | None = None) -> Scan:
+        """Read all channels for a model of `unit`, by default the image's own. Raises as `scan.read_scan`."""
         return read_scan(self.images, unit=unit, spacing_mm=self.spacing_mm)
 
 
 def file_named(folder: Path, name: str) -> Path | None:
-    """The entry with that name, in any letter case."""
+    """The entry of `folder` whose name in lower case is `name`, or None."""
     return next((entry for entry in visible_entries(folder) if entry.name.lower() == name), None)
 
 
 def list_cases(folder: Path) -> list[Case]:
+    """List the cases of a folder, without reading pixels or landmarks.
+
+    Args:
+        folder: A data set, or any folder of images.
+
+    Returns:
+        The rows of `cases.csv`, or else one case for each image, in which case names may repeat. A case that names no
+        mask file gets the one beside its image.
+
+    Raises:
+        InputError: If the folder or its `cases.csv` cannot be read.
+    """
     if table := file_named(folder, "cases.csv"):
         cases = [Case(**row) for row in read_case_table(table)]
     else:
@@ -51,7 +66,7 @@ def list_cases(folder: Path) -> list[Case]:
 
 
 class CaseFinder:
-    """Finds the case that a table means, also by its image's file name or after a spreadsheet dropped leading zeros."""
+    """Looks up a case by its name, its image's file name, or its number without leading zeros."""
 
     def __init__(self, cases: Iterable[Case]) -> None:
         self._by_name: dict[str, list[Case]] = {}
@@ -63,6 +78,7 @@ class CaseFinder:
             self._by_stem.setdefault(loose_key(case.name), []).append(case)
 
     def find(self, written: str, source: Path) -> Case | None:
+        """The case that the name `written` in the file `source` means, or None. Raises `InputError` if ambiguous."""
         file_name = name_key(PureWindowsPath(written).name)
         found = self._by_name.get(name_key(written)) or self._by_file.get(file_name)
         found = found or self._by_stem.get(loose_key(written))

@@ -1,4 +1,4 @@
-"""What is wrong or doubtful in a data set. It runs before every training, so it reads few pixels."""
+"""The data set check: errors and warnings about annotations and images. It runs before every training."""
 
 import re
 from collections import Counter
@@ -19,13 +19,15 @@ from .shape_check import shape_faults
 
 _ENOUGH_EXAMPLES = 3
 _SEPARATORS = re.compile(r"(?<![0-9])[ _.,-]|[ _.,-](?![0-9])")  # but not between digits
-_LIKE_COSINE = 0.7  # of about 45 degrees
+_COS_45_DEGREES = 0.7  # rounded down
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One problem in a data set. A fatal one stops training, and the others are warnings."""
+
     case: str | None  # None if it concerns the whole data set
-    kind: str
+    kind: str  # a stable code, such as "outside" or "swap"
     message: str
     fatal: bool = False
 
@@ -34,7 +36,17 @@ class Finding:
 
 
 def refuse_if_wrong(dataset: Dataset) -> list[Finding]:
-    """Raise if the data is plainly wrong, and else return what is only doubtful."""
+    """Run `check_dataset`, and stop at a fatal finding.
+
+    Args:
+        dataset: The data set to check.
+
+    Returns:
+        The findings, none of which is fatal.
+
+    Raises:
+        InputError: With the first fatal finding.
+    """
     findings = check_dataset(dataset)
     if fatal := [finding for finding in findings if finding.fatal]:
         more = f" (and {len(fatal) - 1} more, which `landmarkcrf check` lists)" if len(fatal) > 1 else ""
@@ -43,7 +55,14 @@ def refuse_if_wrong(dataset: Dataset) -> list[Finding]:
 
 
 def check_dataset(dataset: Dataset) -> list[Finding]:
-    """The findings in the order of the cases, then those about cases left out and about the whole."""
+    """Look for misplaced points, unusual shapes, duplicates, leaks between splits and doubtful names.
+
+    Args:
+        dataset: The data set to check. Pixels are read only to find duplicates.
+
+    Returns:
+        The findings in the order of the cases, then those about cases left out and about the whole data set.
+    """
     geometries = {case: dataset.geometry(case) for case in dataset.cases}
     findings: list[Finding] = []
     annotations: dict[Case, Annotation] = {}
@@ -53,25 +72,25 @@ def check_dataset(dataset: Dataset) -> list[Finding]:
         except InputError as error:
             findings.append(Finding(case.name, "unreadable", str(error), True))
         else:
-            findings += _placement(dataset, case, geometry, annotations[case])
+            findings += _misplaced_points(dataset, case, geometry, annotations[case])
     misplaced = {finding.case for finding in findings if finding.fatal}
     trusted = [case for case in annotations if case.name not in misplaced]
     points = np.array([annotations[case].points for case in trusted]).reshape(-1, len(dataset.names), dataset.dimension)
     findings += [Finding(trusted[row].name, kind, text) for row, kind, text in shape_faults(points, dataset.names)]
-    findings += _repeated_images(dataset)
-    findings += _other_sides(geometries)
+    findings += _duplicate_images(dataset)
+    findings += _inconsistent_planes(geometries)
     findings += _shared_patients(dataset.cases)
     for name, reason in dataset.left_out.items():
         kind = "no-image" if reason is LeftOut.NO_IMAGE else "not-annotated"
         findings.append(Finding(name, kind, f"left out: {reason}"))
-    findings += _lacking_spacings(dataset)
+    findings += _missing_spacings(dataset)
     findings += _misspellings(dataset.names, list(annotations.values()))
-    findings += _examples(dataset.names, list(annotations.values()))
+    findings += _rare_landmarks(dataset.names, list(annotations.values()))
     order = {case.name: place for place, case in enumerate(dataset.cases)}
     return sorted(findings, key=lambda finding: order.get(finding.case or "", len(order)))
 
 
-def _placement(dataset: Dataset, case: Case, geometry: Geometry, annotation: Annotation) -> Iterator[Finding]:
+def _misplaced_points(dataset: Dataset, case: Case, geometry: Geometry, annotation: Annotation) -> Iterator[Finding]:
     points, placed = annotation.points, annotation.placed
     outside = placed & ~geometry.contains(points)
     if outside.any():
@@ -84,7 +103,7 @@ def _placement(dataset: Dataset, case: Case, geometry: Geometry, annotation: Ann
             yield Finding(case.name, "outside", f"{where}: {some_of(compress(dataset.names, outside))}", is_wrong)
     elif placed.sum() > 2 and np.ptp(geometry.to_index(points[placed]), axis=0).max() < 1:
         yield Finding(case.name, "collapsed", "all points lie within one pixel; check their unit", True)
-    # Programs without a word for "missing" write zeros.
+    # Programs that cannot mark a point as missing write zeros.
     listed = dataset.landmarks[case.name]
     zeros = [listed.labels[key] for key, position in listed.positions.items() if position and not any(position)]
     if len(zeros) > 1:
@@ -95,7 +114,7 @@ def _fits_if_swapped(points: np.ndarray, geometry: Geometry) -> bool:
     return bool(geometry.contains(geometry.from_physical(geometry.to_physical(points) * (-1, -1, 1))).all())
 
 
-def _repeated_images(dataset: Dataset) -> Iterator[Finding]:
+def _duplicate_images(dataset: Dataset) -> Iterator[Finding]:
     for case, other in find_duplicates(dataset):
         if isinstance(other, InputError):
             yield Finding(case.name, "unreadable", str(other), True)
@@ -104,15 +123,18 @@ def _repeated_images(dataset: Dataset) -> Iterator[Finding]:
             yield Finding(case.name, "repeated", f"the same image as {other.name}{leak}")
 
 
-def _other_sides(geometries: Mapping[Case, Geometry]) -> Iterator[Finding]:
-    """No rule frames all planes without a seam, and slices on its two sides look mirrored or turned to a model."""
+def _inconsistent_planes(geometries: Mapping[Case, Geometry]) -> Iterator[Finding]:
+    """Slices whose frame is mirrored or rotated against the usual one.
+
+    A slice's in-plane axes follow the nearest anatomical plane, so they jump where that plane changes, at 45 degrees.
+    """
     slices = [case for case, one in geometries.items() if one.unit == "mm" and one.frame_to_physical.shape == (3, 3)]
     if not slices:
         return
     axes = np.array([geometries[case].frame_to_physical[:, :2] for case in slices])
     usual = int((axes * axes.mean(0)).sum((1, 2)).argmax())
     for case, relation in zip(slices, axes[usual].T @ axes, strict=True):
-        if abs(np.linalg.det(relation)) > _LIKE_COSINE and np.trace(relation) / 2 < _LIKE_COSINE:
+        if abs(np.linalg.det(relation)) > _COS_45_DEGREES and np.trace(relation) / 2 < _COS_45_DEGREES:
             cause = "since their planes lie on two sides of 45 degrees"
             yield Finding(case.name, "plane", f"is seen mirrored or turned beside {slices[usual].name}, {cause}")
 
@@ -124,14 +146,14 @@ def _shared_patients(cases: Sequence[Case]) -> Iterator[Finding]:
             yield Finding(case.name, "patient", f"the same patient as {other.name}, which is in another split")
 
 
-def _lacking_spacings(dataset: Dataset) -> Iterator[Finding]:
+def _missing_spacings(dataset: Dataset) -> Iterator[Finding]:
     if dataset.unit == "px" and any(case.spacing_mm for case in dataset.cases):
         for case in (case for case in dataset.cases if not case.spacing_mm):
             yield Finding(case.name, "spacing", "has no spacing_mm, unlike other cases, so its errors are in pixels")
 
 
 def _misspellings(names: Sequence[str], annotations: Sequence[Annotation]) -> Iterator[Finding]:
-    """A second spelling would be learned as a second landmark, which is absent wherever the first is there."""
+    """Names that differ only in separators and are never placed together, which would be learned as two landmarks."""
     first: dict[str, int] = {}
     for index, name in enumerate(names):
         other = first.setdefault(_SEPARATORS.sub("", name_key(name)), index)
@@ -142,7 +164,7 @@ def _misspellings(names: Sequence[str], annotations: Sequence[Annotation]) -> It
             )
 
 
-def _examples(names: Sequence[str], annotations: Sequence[Annotation]) -> Iterator[Finding]:
+def _rare_landmarks(names: Sequence[str], annotations: Sequence[Annotation]) -> Iterator[Finding]:
     counts = Counter(index for annotation in annotations for index in np.flatnonzero(annotation.placed).tolist())
     if annotations and not counts:
         yield Finding(None, "few-examples", "no landmark is placed in any case", True)

@@ -1,4 +1,4 @@
-"""A folder of annotated images."""
+"""Data sets: folders of annotated images."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -30,36 +30,67 @@ class LeftOut(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """The annotated cases of a folder. It holds landmarks and image headers, but no pixels.
+
+    Attributes:
+        folder: Where it was read from.
+        names: The landmarks' names, which are the same for every split.
+        channels: The names of each case's images.
+        cases: The annotated cases.
+        unit: "mm", or "px" if no image's header has a pixel size.
+        dimension: 2 or 3.
+        left_out: The reason for each image or annotation that was left out, by name.
+        landmarks: Each case's landmarks as its file gives them, by case name.
+        grids: The grid of each case's first image, by case name.
+    """
+
     folder: Path
-    names: tuple[str, ...]  # of the landmarks; the same for every split
+    names: tuple[str, ...]
     channels: tuple[str, ...]
     cases: tuple[Case, ...]
     unit: Unit
     dimension: int
     left_out: Mapping[str, LeftOut]
-    landmarks: Mapping[str, LandmarkList] = field(repr=False)  # by case name
+    landmarks: Mapping[str, LandmarkList] = field(repr=False)
     grids: Mapping[str, Grid] = field(repr=False)
 
     def __len__(self) -> int:
         return len(self.cases)
 
     def annotation(self, case: Case, geometry: Geometry, names: Sequence[str] | None = None) -> Annotation:
-        """In the order of `names`, such as a model's, which match in any letter case."""
+        """One case's landmarks as arrays.
+
+        Args:
+            case: One of `cases`.
+            geometry: The geometry whose frame the points are wanted in.
+            names: The landmarks in the wanted order, such as a model's, in any letter case. The default is the data
+                set's own.
+
+        Returns:
+            One row for each name. A name that the data set lacks is not annotated.
+
+        Raises:
+            InputError: If the file's coordinates do not suit the image's dimension.
+        """
         own = {name_key(name) for name in self.names}
         annotation = self.landmarks[case.name].annotation(names or self.names, geometry)
         annotation.known[:] &= [name_key(name) in own for name in names or self.names]
         return annotation
 
     def geometry(self, case: Case) -> Geometry:
-        """From the header alone."""
+        """The geometry of `case` in the data set's unit, from its header alone."""
         return self.grids[case.name].geometry(str(case.images[0]), self.unit, case.spacing_mm)
 
     def masks(self, case: Case, geometry: Geometry) -> Masks:
-        """None at all if the case has no file of them."""
+        """Read the masks of `case` onto the grid of `geometry`. Empty if the case has no mask file.
+
+        Raises:
+            InputError: If the file cannot be read or does not fit the image.
+        """
         return Masks(geometry, read_masks(case.labels, geometry, self._label_names) if case.labels else {})
 
     def masked_cases(self) -> list[Case]:
-        """Refuses a data set that has none."""
+        """The cases that have a mask file. Raises `InputError` if there is none."""
         if cases := [case for case in self.cases if case.labels]:
             return cases
         raise InputError(
@@ -71,20 +102,34 @@ class Dataset:
         return _label_names(self.folder)
 
     def subset(self, cases: Iterable[Case]) -> "Dataset":
+        """The same data set with only these `cases`."""
         return replace(self, cases=tuple(cases))
 
     def first(self, count: int) -> "Dataset":
+        """The same data set with only its first `count` cases."""
         return self.subset(self.cases[:count])
 
 
 def read_dataset(folder: PathLike, split: str | None = None) -> Dataset:
-    """Read the annotations and image headers of one split. None and "all" take every case."""
+    """Read the annotations and image headers of a data set.
+
+    Args:
+        folder: A folder of images with one source of landmarks, as docs/formats.md describes it.
+        split: A value of the `split` column of `cases.csv`. None and "all" take every case.
+
+    Returns:
+        The annotated cases of that split. The others are listed in `left_out`.
+
+    Raises:
+        InputError: If a file cannot be read, no case is annotated, the landmarks are ambiguous, or the images mix
+            dimensions or units.
+    """
     with reporting_errors(folder):
         return _read_dataset(Path(folder), split)
 
 
 def read_split(folder: PathLike, split: str | None, default: str) -> Dataset:
-    """`default` is taken where the data set has splits and the user named none."""
+    """Like `read_dataset`, but reads the split `default` if `split` is None and the data set has splits."""
     return read_dataset(folder, default if split is None and has_splits(folder) else split)
 
 
@@ -118,6 +163,18 @@ def _refuse_same_names(cases: Sequence[Case]) -> None:
 
 
 def read_landmarks(folder: Path, cases: Sequence[Case]) -> tuple[dict[str, LandmarkList], list[str]]:
+    """Read a folder's one source of landmarks: a table, a TPS file, markups files, or else mask centroids.
+
+    Args:
+        folder: The data set's folder.
+        cases: All its cases.
+
+    Returns:
+        The annotated cases' landmarks by case name, and the names of the annotations that belong to no case.
+
+    Raises:
+        InputError: If there are several sources, or one is invalid or ambiguous.
+    """
     table = file_named(folder, "landmarks.csv")
     tps = [entry for entry in visible_entries(folder) if suffix_of(entry) == TPS_SUFFIX]
     markups = find_markups(folder, cases)

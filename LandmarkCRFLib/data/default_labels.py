@@ -1,4 +1,4 @@
-"""Agreeing on the landmarks' names and their order across the files of a data set."""
+"""Turning Slicer's default point labels, such as `F-1`, into the landmark names 1, 2, ..."""
 
 import re
 from collections import Counter
@@ -14,7 +14,7 @@ _DEFAULT_LIST = re.compile(r"(f|p|oc|cc|fiducials?|markups\w*|point ?list|points
 
 
 def _default_numbers(landmarks: LandmarkList, case: str = "") -> dict[str, str] | None:
-    """The number of each label, if Slicer made them all up from the list's name, as in `F-1` or `scan07_points-1`."""
+    """The number of each label, if all derive from a default list name, the file's stem or the case's name."""
     numbers = {}
     stems = [name_key(stem) for stem in (stem_of(landmarks.source), case) if stem]
     for key in landmarks.labels:
@@ -30,7 +30,7 @@ def _is_named_after(prefix: str, stem: str) -> bool:
 
 
 def numbers_of_one_list(landmarks: LandmarkList) -> dict[str, str] | None:
-    """The number of each label, if all are one word with a number, whoever chose that word."""
+    """The number of each label by its key, if all have the form `<prefix>-<number>` with one prefix. Otherwise None."""
     matches = [match for key in landmarks.labels if (match := _NUMBERED.fullmatch(key))]
     if len(matches) < len(landmarks.labels) or len({match[1] for match in matches}) != 1:
         return None
@@ -38,6 +38,7 @@ def numbers_of_one_list(landmarks: LandmarkList) -> dict[str, str] | None:
 
 
 def renumbered(landmarks: LandmarkList, numbers: Mapping[str, str]) -> LandmarkList:
+    """A copy of `landmarks` whose labels are the given `numbers`. Raises `InputError` if a number repeats."""
     if len(set(numbers.values())) < len(numbers):
         raise InputError(
             f"{landmarks.source}: several lists have default labels with the same numbers; name the points"
@@ -49,12 +50,15 @@ def renumbered(landmarks: LandmarkList, numbers: Mapping[str, str]) -> LandmarkL
 
 
 def without_default_labels(lists: Mapping[str, LandmarkList]) -> dict[str, LandmarkList]:
-    """Name the points of markups files 1, 2, ... where their labels say no more than that."""
+    """Replace default labels by their numbers in the markups `lists` of a data set, which are keyed by case name.
+
+    Raises `InputError` if such a list has other numbers than most cases, or if most cases name their points.
+    """
     numbers = {case: found for case, listed in lists.items() if (found := _default_numbers(listed, case))}
     loose = {
         case: found for case, listed in lists.items() if (found := numbers.get(case) or numbers_of_one_list(listed))
     }
-    # Lists with names of the user's choice, `Anna-1` here and `skull 2-1` there, show by never agreeing.
+    # Labels from list names that the user chose (`Anna-1`, `skull 2-1`) are recognized by differing between cases.
     shared = Counter(key for case in loose.keys() - numbers.keys() for key in loose[case])
     if len(loose) == len(lists) > 1 and max(shared.values(), default=0) <= len(lists) / 2:
         numbers = loose
@@ -68,7 +72,7 @@ def without_default_labels(lists: Mapping[str, LandmarkList]) -> dict[str, Landm
 
 
 def _refuse_unless_complete(listed: LandmarkList, expected: frozenset[str]) -> None:
-    """Slicer counts clicks, so a point that was skipped, or deleted and placed anew, shifts the later numbers."""
+    """Require the `expected` numbers. Slicer counts clicks, so a skipped or replaced point shifts the later ones."""
     if not all(label.isdecimal() for label in expected):
         raise InputError(f"{listed.source}: has default labels, but other cases name their points; name these too")
     if odd := sorted(expected.symmetric_difference(listed.labels), key=natural_key):

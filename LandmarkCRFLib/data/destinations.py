@@ -1,19 +1,28 @@
-"""Refusing an output path before the long work starts, if it cannot be written or would replace a user's file."""
+"""Validating a model's or checkpoint's path before training starts."""
 
 from pathlib import Path
 
 from ..errors import InputError
 from ..io.annotations.markups import MARKUPS_SUFFIXES
+from ..io.annotations.tps import TPS_SUFFIX
 from ..io.archive import format_of
 from ..io.files import suffix_of
 from ..io.images.reader import IMAGE_SUFFIXES
 from .outputs import require_writable
 
-_DATA_SUFFIXES = {*IMAGE_SUFFIXES, *MARKUPS_SUFFIXES, ".csv", ".tps", ".dcm", ".seg.nrrd"}
+_DATA_SUFFIXES = {*IMAGE_SUFFIXES, *MARKUPS_SUFFIXES, ".csv", TPS_SUFFIX, ".dcm", ".seg.nrrd"}
 
 
 def require_model_destination(path: Path, kind: str = "model") -> None:
-    """A model replaces only another model, and a segmenter another segmenter."""
+    """Check that a model or segmenter can be saved without overwriting anything but another of its kind.
+
+    Args:
+        path: Where it will be saved.
+        kind: "model" or "segmenter".
+
+    Raises:
+        InputError: If the path is not writable, is a folder, is named like data, or holds another kind of file.
+    """
     require_writable(path.parent, path)
     existing = path.resolve()  # `new/../file` exists as soon as the folder `new` is made
     if existing.is_dir():
@@ -26,7 +35,10 @@ def require_model_destination(path: Path, kind: str = "model") -> None:
 
 
 def checkpoint_destination(wanted: Path | None, output: Path) -> Path:
-    """Training refuses a file there that is not its own checkpoint."""
+    """The checkpoint's path: `wanted`, or else `<output>.checkpoint`. Raises `InputError` if it is not writable.
+
+    An existing file is not examined here. Training refuses one that is not its own checkpoint.
+    """
     path = wanted or output.with_name(f"{output.name}.checkpoint")
     require_writable(path.parent, path)
     return path

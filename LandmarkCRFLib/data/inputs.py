@@ -13,12 +13,20 @@ from .splits import has_splits, in_split
 
 
 def find_inputs(paths: Iterable[PathLike], split: str | None = None) -> list[Case]:
-    """The cases of images, DICOM folders, folders of images and data sets, under names that differ on any disk.
+    """List the cases in the paths that a user names, without reading pixels.
 
-    `split` chooses among the cases of the data sets that have splits. No pixels are read.
+    Args:
+        paths: Images, DICOM folders, folders of images and data sets.
+        split: Selects among the cases of the data sets that have splits. Other inputs are taken whole.
+
+    Returns:
+        Each case once, under names that differ even on a case-insensitive file system.
+
+    Raises:
+        InputError: If a path is missing or holds no image, or no case is in the split.
     """
     inputs = [Path(path) for path in paths]
-    divided = [path for path in inputs if has_splits(path)] if split else []
+    with_splits = [path for path in inputs if has_splits(path)] if split else []
     cases: list[Case] = []
     for path in inputs:
         with reporting_errors(path):
@@ -27,7 +35,7 @@ def find_inputs(paths: Iterable[PathLike], split: str | None = None) -> list[Cas
             found = list_cases(path) if path.is_dir() else [Case(stem_of(path), (path,))]
         if not found:
             raise InputError(f"{path}: holds no images")
-        cases += in_split(found, split, path) if path in divided or not divided else found
+        cases += in_split(found, split, path) if path in with_splits or not with_splits else found
     distinct: dict[tuple[object, ...], Case] = {}
     for case in cases:
         distinct.setdefault((case.name, *(image.resolve() for image in case.images)), case)
@@ -35,7 +43,7 @@ def find_inputs(paths: Iterable[PathLike], split: str | None = None) -> list[Cas
 
 
 def _with_unique_names(cases: Sequence[Case]) -> list[Case]:
-    """Cases of one name get as much of their folder and extension as tells them apart."""
+    """Extend repeated case names by the folders and extensions that tell them apart, or else by a number."""
     groups: dict[str, list[Case]] = {}
     for case in cases:
         groups.setdefault(name_key(case.name), []).append(case)

@@ -10,7 +10,10 @@ from ..names import natural_key
 
 
 def landmark_names(lists: Iterable[LandmarkList]) -> tuple[str, ...]:
-    """Every landmark in its commonest spelling: in the order of the files, or by value if the names are numbers."""
+    """Every landmark of `lists` in its commonest spelling, in file order, or by value if all names are numbers.
+
+    Raises `InputError` if there are more than `MAX_LANDMARKS`.
+    """
     lists = list(lists)
     spellings: dict[str, str] = {}
     for (key, label), _ in Counter(item for listed in lists for item in listed.labels.items()).most_common():
@@ -27,7 +30,7 @@ def landmark_names(lists: Iterable[LandmarkList]) -> tuple[str, ...]:
 
 
 def _merge(merged: list[str], order: tuple[str, ...]) -> None:
-    """Put each new name after the one that it follows, and leading ones before the first that is known."""
+    """Insert each new name of `order` after its predecessor, and leading ones before the first name in `merged`."""
     known = set(merged)
     place = next((merged.index(key) for key in order if key in known), len(merged))
     for key in order:

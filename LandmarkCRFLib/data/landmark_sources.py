@@ -16,6 +16,11 @@ from .default_labels import without_default_labels
 
 
 def landmarks_from_file(path: Path, cases: Sequence[Case]) -> tuple[dict[str, LandmarkList], list[str]]:
+    """Read the table or TPS file at `path`, and match its entries to `cases`.
+
+    Returns the annotated cases' landmarks by case name, and the names in the file that match no case. Raises
+    `InputError` if an entry names no case, or two name the same one.
+    """
     lists = read_landmark_file(path)
     finder = CaseFinder(cases)
     written_as: dict[str, str] = {}
@@ -51,7 +56,7 @@ def landmarks_from_markups(files: Mapping[Path, Case]) -> dict[str, LandmarkList
 
 
 def landmarks_from_masks(cases: Sequence[Case], label_names: Mapping[int, str] | None) -> dict[str, LandmarkList]:
-    """The landmarks of a set of masks alone."""
+    """The centroids of the masks of `cases`, by case name. `label_names` name the values of label maps."""
     found = {}
     for case in cases:
         if case.labels:

@@ -1,4 +1,4 @@
-"""The folder that results go to. Results have the names of annotations, so it never replaces what a person made."""
+"""The output folder. Results are named like annotations, so it never overwrites a file that a person made or edited."""
 
 import hashlib
 import re
@@ -44,6 +44,8 @@ Content = str | sitk.Image | Masks
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
+    """One case's predicted landmarks, as they are written and scored."""
+
     case: str
     names: Sequence[str]
     points: np.ndarray  # (N, D) in the frame; NaN where absent
@@ -51,17 +53,18 @@ class Prediction:
     confidence: Mapping[str, float | None] = field(default_factory=dict)
 
     def points_of(self, names: Sequence[str]) -> np.ndarray:
-        """In the order of `names`, which match in any letter case. NaN for one that the model lacks."""
+        """The points in the order of `names`, which match in any letter case. NaN for one that the model lacks."""
         own = dict(zip(map(name_key, self.names), self.points, strict=True))
         return np.array([own.get(name_key(name), np.full(self.geometry.dimension, np.nan)) for name in names])
 
     def markups_text(self) -> str:
+        """The text of a `.mrk.json`, with each confidence in its point's description."""
         notes = {name: f"confidence {value:.2f}" for name, value in self.confidence.items() if value is not None}
         return markups_text(self.names, self.points, self.geometry, notes)
 
 
 def safe_name(name: str) -> str:
-    """A name as one part of a path on any system. Different names stay different."""
+    """Percent-encode `name` into one valid path component on any system. Different names stay different."""
     safe = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name) or "%"
     if _WINDOWS_DEVICE.match(safe):
         safe = f"%{ord(safe[0]):02X}{safe[1:]}"
@@ -71,10 +74,12 @@ def safe_name(name: str) -> str:
 
 
 def markups_name(case: str) -> str:
+    """The file name of the landmarks of the `case` with this name."""
     return f"{safe_name(case)}.mrk.json"
 
 
 def masks_name(case: str) -> str:
+    """The file name of the masks of the `case` with this name."""
     return f"{safe_name(case)}.seg.nrrd"
 
 
@@ -87,7 +92,7 @@ def landmarks_table(predictions: Iterable[Prediction]) -> Iterator[str]:
 
 
 def write_content(content: Content | Iterator[str], path: Path) -> None:
-    """For use within `atomic_write`."""
+    """Write an image, masks, text or chunks of text to `path`. Call it within `atomic_write`."""
     if isinstance(content, sitk.Image):
         write_image(content, path)
     elif isinstance(content, Masks):
@@ -98,7 +103,10 @@ def write_content(content: Content | Iterator[str], path: Path) -> None:
 
 
 def require_writable(folder: Path, wanted: Path) -> None:
-    """Try a nameless file in the nearest folder that exists, which leaves nothing behind."""
+    """Raise `InputError`, naming `wanted`, unless a file can be written in `folder` or its nearest existing parent.
+
+    The probe is an anonymous temporary file, so nothing is left behind.
+    """
     try:
         nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists() or place.is_symlink())
         with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
@@ -108,10 +116,19 @@ def require_writable(folder: Path, wanted: Path) -> None:
 
 
 class OutputFolder:
-    """Refuses, when made, a folder that holds a data set, annotations or the inputs, or that cannot take the files
-    `names`. Creates it on the first write.
+    """A folder for results, created on the first write.
 
-    A file is replaced only if it is still, byte for byte, one that an `OutputFolder` wrote there.
+    Files are written atomically. An existing file is replaced only if it is still, byte for byte, one that an
+    `OutputFolder` wrote there. Otherwise every writing method raises `InputError`, as it does if writing fails.
+
+    Args:
+        folder: The folder.
+        inputs: The cases to be processed, whose images and masks must lie elsewhere.
+        names: Files that will be written, to refuse now those that could not be replaced.
+
+    Raises:
+        InputError: If the folder is not writable, holds a data set, annotations or the inputs, or has a file in `names`
+            that cannot be replaced.
     """
 
     def __init__(self, folder: PathLike, inputs: Iterable[Case] = (), names: Iterable[str] = ()) -> None:
@@ -136,47 +153,55 @@ class OutputFolder:
         for entry in entries:
             is_annotated_image = suffix_of(entry) in IMAGE_SUFFIXES and stem_of(entry) in annotated
             if entry.name.lower() == "cases.csv" or is_annotated_image:
-                self._refuse_unless_ours(entry, "belongs to a data set")
+                self._require_recorded(entry, "belongs to a data set")
             elif entry.name.lower() == "landmarks.csv" or suffix_of(entry) in _ANNOTATION_SUFFIXES:
-                self._refuse_unless_ours(entry, "is an annotation or a corrected result")
+                self._require_recorded(entry, "is an annotation or a corrected result")
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
-        """`atomic_write` for a path within the folder. Build `name` from `safe_name`s."""
+        """Like `atomic_write`, for the relative path `name`. Build it from `safe_name`s."""
         path = self.folder / name
         with atomic_write(path) as temporary:
             yield temporary
-            self._refuse_to_replace(path)  # again, since a person may have saved it while we worked
-            # Recorded first, so that the old and the new file both count as ours whenever the process is killed.
+            self._refuse_to_replace(path)  # again, since a person may have saved it in the meantime
+            # Record before renaming, so that the file in place is a recorded one whenever the process is killed.
             self._record.add(temporary)
 
     def write(self, name: str, content: Content | Iterator[str]) -> Path:
+        """Write `content` to the relative path `name`, and return the full path."""
         with self.writing(name) as temporary:
             write_content(content, temporary)
         return self.folder / name
 
     def write_markups(self, prediction: Prediction) -> Path:
+        """Write `<case>.mrk.json` for `prediction`, and return its path."""
         return self.write(markups_name(prediction.case), prediction.markups_text())
 
     def write_landmarks(self, predictions: Iterable[Prediction]) -> Path:
-        """Goes through `predictions` twice, and holds only one of them at a time unless they are an iterator."""
+        """Write `landmarks.csv`, and return its path.
+
+        It iterates over `predictions` twice, and holds only one in memory at a time unless they are an iterator.
+        """
         again = list(predictions) if isinstance(predictions, Iterator) else predictions
         return self.write("landmarks.csv", landmarks_table(again))
 
     def write_tps(self, predictions: Iterable[Prediction], cases: Iterable[Case]) -> Path:
-        """`landmarks.tps`, for two-dimensional images. Its points are numbered in the order of the names."""
+        """Write `landmarks.tps` for two-dimensional `predictions`, and return its path.
+
+        `cases` give the images' file names. The points are numbered in the order of the landmarks' names.
+        """
         images = {case.name: case.images[0].name for case in cases}
         specimens = ((images[one.case], one.points, one.geometry) for one in predictions)
         return self.write("landmarks.tps", tps_text(specimens))
 
     def checksum(self, name: str) -> str | None:
-        """None if there is no such file."""
+        """The SHA-256 of the file at the relative path `name`, or None if there is none."""
         return file_checksum(self.folder / name) if (self.folder / name).is_file() else None
 
     def _refuse_to_replace(self, path: Path) -> None:
         if path.exists():
-            self._refuse_unless_ours(path, "was changed or not written by LandmarkCRF")
+            self._require_recorded(path, "was changed or not written by LandmarkCRF")
 
-    def _refuse_unless_ours(self, path: Path, cause: str) -> None:
+    def _require_recorded(self, path: Path, cause: str) -> None:
         if path not in self._record:
             raise InputError(f"{path}: {cause}, so nothing is written over it; choose another output folder")

@@ -1,4 +1,4 @@
-"""Generated spines for the demo and tests: look-alike discs that are told apart by counting from the sacrum."""
+"""Synthetic spines for the demo and tests. Their discs look alike, and only counting from the sacrum names them."""
 
 from itertools import pairwise
 from pathlib import Path
@@ -20,14 +20,23 @@ _SACRUM_MM = 55.0  # room below the lowest disc
 
 
 def disc_names(count: int) -> list[str]:
-    """From the sacrum upwards. A chain longer than a human spine is numbered."""
+    """The names of `count` discs from the sacrum upwards. A chain longer than a human spine is numbered."""
     if count >= len(_VERTEBRAE):
         return [f"disc{number}" for number in range(1, count + 1)]
     return [f"{upper}-{lower}" for lower, upper in pairwise(_VERTEBRAE[: count + 1])]
 
 
 def spine_phantom(seed: int, dimension: int = 2, **options: Any) -> tuple[sitk.Image, dict[str, Position | None]]:
-    """`segmented_phantom` without its masks."""
+    """Generate a spine without masks.
+
+    Args:
+        seed: The random seed.
+        dimension: 2 or 3.
+        **options: The keyword arguments of `segmented_phantom`.
+
+    Returns:
+        The image and the disc centres that `segmented_phantom` returns.
+    """
     return segmented_phantom(seed, dimension, **options)[:2]
 
 
@@ -41,11 +50,20 @@ def segmented_phantom(
     rotation: float = 10.0,
     crop: bool = True,
 ) -> tuple[sitk.Image, dict[str, Position | None], Masks]:
-    """An 8-bit image, its disc centres in its physical space, in mm, and their masks. A disc outside the image is None.
+    """Generate a spine. The sacrum is at the bottom of a 2D image, and inferior in a volume, whose axes are LPS.
 
-    The sacrum is at the bottom of a 2D image, and inferior in a volume, whose axes are L, P and S. `spacing` defaults
-    to 1.5 mm in 2D and 3 mm in 3D, and `size` to what the spine needs. The spine leans by up to `rotation` degrees.
-    With `crop`, half of the images lose their upper discs.
+    Args:
+        seed: The random seed.
+        dimension: 2 or 3.
+        landmarks: The number of discs.
+        spacing: The voxel size in mm, for all axes or for each. The default is 1.5 in 2D and 3 in 3D.
+        size: The number of voxels along each axis. The default fits the spine.
+        rotation: The largest tilt of the spine, in degrees.
+        crop: Whether half of the images lose their upper discs.
+
+    Returns:
+        An 8-bit image, the disc centres by name in its physical space, and the discs' masks. A disc outside the image
+        has the position None and no mask.
     """
     random = np.random.default_rng(seed)
     step = np.broadcast_to(np.array(spacing or (1.5 if dimension == 2 else 3.0), dtype=float), dimension)
@@ -84,7 +102,22 @@ def segmented_phantom(
 def write_phantom_dataset(
     folder: PathLike, count: int, dimension: int = 2, seed: int = 0, *, masks: bool = False, **options: Any
 ) -> Path:
-    """Write phantoms as Slicer would save them, with a .seg.nrrd if `masks`. `options` go to `segmented_phantom`."""
+    """Write a data set of phantoms as Slicer would save it: `phantom001.nrrd`, `phantom001.mrk.json`, ...
+
+    Args:
+        folder: The folder, which is created if needed.
+        count: The number of cases.
+        dimension: 2 or 3.
+        seed: The random seed of the whole set.
+        masks: Whether to write a `.seg.nrrd` for each case too.
+        **options: The keyword arguments of `segmented_phantom`.
+
+    Returns:
+        The folder.
+
+    Raises:
+        InputError: If a file cannot be written.
+    """
     folder = Path(folder)
     for number, own_seed in enumerate(np.random.SeedSequence(seed).generate_state(count), 1):
         image, positions, discs = segmented_phantom(int(own_seed), dimension, **options)

@@ -1,4 +1,4 @@
-"""A landmark file of any form, read as corrections for one image."""
+"""Reading pins: landmarks that the user fixes at a position, or as absent, on one image."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,9 +16,20 @@ from .default_labels import numbers_of_one_list, renumbered
 def read_pins(
     path: PathLike, names: Sequence[str], geometry: Geometry, case: Case | None = None
 ) -> dict[str, Position | None]:
-    """What `Result.resolve` takes: user coordinates, or None for absent. Landmarks that the file leaves open stay free.
+    """Read a landmark file of any format as pins. Landmarks that it does not annotate are not pinned.
 
-    `names` are the model's. `case` picks from a table or TPS file; one that names only other cases is refused.
+    Args:
+        path: The file.
+        names: The model's landmarks.
+        geometry: The image's geometry.
+        case: The case to select from a table or TPS file.
+
+    Returns:
+        User coordinates, or None for absent, under the model's spelling of each name.
+
+    Raises:
+        InputError: If the file has not exactly one set of points for the case, names a landmark that the model lacks,
+            or has a point far outside the image.
     """
     path = Path(path)
     listed = _by_number_if_unnamed(_list_for(path, case), names)
@@ -43,8 +54,8 @@ def _list_for(path: Path, case: Case | None) -> LandmarkList:
             written: listed for written, listed in lists.items() if not written or finder.find(written, path)
         }
     if len(lists) != 1:
-        whose = f"the case {case.name!r}" if case else "one case"
-        raise InputError(f"{path}: needs one set of points for {whose}, but has {len(lists)}")
+        wanted = f"the case {case.name!r}" if case else "one case"
+        raise InputError(f"{path}: needs one set of points for {wanted}, but has {len(lists)}")
     return next(iter(lists.values()))
 
 

@@ -1,4 +1,4 @@
-"""An image with all its channels, as a model takes it."""
+"""Reading an image with all its channels, as a model takes it."""
 
 import os
 from collections.abc import Sequence
@@ -21,37 +21,50 @@ _SAMPLES = 50_000
 
 @dataclass(frozen=True, eq=False)
 class Scan:
+    """The pixels of all channels of one image, on one grid."""
+
     pixels: np.ndarray  # (channel, x, y[, z]); finite, read-only, in the file's own type and memory order
     geometry: Geometry
     name: str  # for messages
 
     @property
     def is_blank(self) -> bool:
-        """Every pixel has the same value. A small sample settles it for nearly all images."""
-        return all(some.min() == some.max() for channel in self.pixels for some in (sample(channel, 100), channel))
+        """Whether every channel is constant. A small sample decides it for nearly all images."""
+        return all(some.min() == some.max() for channel in self.pixels for some in (_subsample(channel, 100), channel))
 
     def refuse_if_blank(self) -> None:
+        """Raise `InputError` if every channel is constant."""
         if self.is_blank:
             raise InputError(f"{self.name}: every pixel has the same value, so there is nothing to learn")
 
 
 def read_scan(source: Source, *, unit: Unit | None = None, spacing_mm: float | None = None) -> Scan:
-    """Read a path or a SimpleITK image, or one of them for each channel, for a model of that unit.
+    """Read an image. NaN, infinity and CT padding are replaced, and further channels are resampled to the first's grid.
 
-    Further channels are resampled to the grid of the first where they differ.
+    Args:
+        source: A path or a SimpleITK image, or a sequence of them with one for each channel.
+        unit: The model's unit. The default is the image's own.
+        spacing_mm: The pixel size of a picture.
+
+    Returns:
+        The pixels and their geometry.
+
+    Raises:
+        InputError: If an image cannot be read, the channels cover different regions, or `spacing_mm` is needed and
+            missing.
     """
     sources = [source] if isinstance(source, str | os.PathLike | sitk.Image) else source
     if not isinstance(sources, Sequence) or not sources:
         raise InputError(f"expected a path, a SimpleITK image or a list of them, not {type(source).__name__}")
     first, *others = (_open(one, spacing_mm) for one in sources)
     geometry = first.grid.geometry(first.name, unit, spacing_mm)
-    channels = [_measured(first.read_pixels()), *(_on_grid_of(first, other) for other in others)]
+    channels = [_without_fill_values(first.read_pixels()), *(_resampled_to(first, other) for other in others)]
     pixels = channels[0][None] if not others else np.stack(channels)
     pixels.flags.writeable = False
     return Scan(pixels, geometry, first.name)
 
 
-def sample(pixels: np.ndarray, count: int = _SAMPLES) -> np.ndarray:
+def _subsample(pixels: np.ndarray, count: int = _SAMPLES) -> np.ndarray:
     """About `count` voxels on an even grid, as a view."""
     step = max(round((pixels.size / count) ** (1 / pixels.ndim)), 1)
     return pixels[(slice(None, None, step),) * pixels.ndim]
@@ -64,27 +77,30 @@ def _open(source: PathLike | sitk.Image, spacing_mm: float | None) -> OpenImage:
     return image
 
 
-def _measured(pixels: np.ndarray) -> np.ndarray:
-    """Replace the values that stand for "nothing measured here" by the background."""
+def _without_fill_values(pixels: np.ndarray) -> np.ndarray:
+    """Replace NaN by the lowest finite value, infinities by the finite extremes, and CT padding by air."""
     if pixels.dtype.kind == "f" and not np.isfinite([pixels.min(), pixels.max()]).all():
         finite = np.isfinite(pixels)
         low, high = pixels.min(where=finite, initial=np.inf), pixels.max(where=finite, initial=-np.inf)
         low, high = (low, high) if low <= high else (0, 0)
         pixels = np.nan_to_num(pixels, nan=low, neginf=low, posinf=high)
-    if pixels.dtype.kind != "u" and pixels.itemsize > 1 and _has_ct_padding(sample(pixels)):
+    if pixels.dtype.kind != "u" and pixels.itemsize > 1 and _has_ct_padding(_subsample(pixels)):
         pixels = np.where(pixels < _BELOW_ANY_TISSUE, pixels.dtype.type(_AIR), pixels)
     return pixels
 
 
 def _has_ct_padding(values: np.ndarray) -> bool:
-    """Scanners fill the corners outside their circle with one impossible value, and next to nothing else is as low."""
+    """Whether the minimum is a padding value: below any tissue, frequent, and with almost no other value as low.
+
+    Scanners fill the corners outside their field of view with such a value.
+    """
     if (lowest := values.min()) >= _BELOW_ANY_TISSUE:
         return False
     rest = values[values > lowest]
     return 0 < rest.size < 0.999 * values.size and np.mean(rest < _BELOW_ANY_TISSUE) < 0.05
 
 
-def _on_grid_of(first: OpenImage, other: OpenImage) -> np.ndarray:
+def _resampled_to(first: OpenImage, other: OpenImage) -> np.ndarray:
     target, own = first.grid.geometry(first.name), other.grid.geometry(other.name)
     mismatch = InputError(f"{other.name}: does not cover the same place as {first.name}, the first channel")
     if (own.unit, own.dimension) != (target.unit, target.dimension) or (own.unit == "px" and own.size != target.size):
@@ -94,7 +110,7 @@ def _on_grid_of(first: OpenImage, other: OpenImage) -> np.ndarray:
     is_same_plane = own.unit == "px" or np.allclose(own_axes, target_axes, atol=0.01)
     if not is_same_plane or not own.contains(target.from_index((np.array(target.size) - 1) / 2)):
         raise mismatch
-    pixels = _measured(other.read_pixels())
+    pixels = _without_fill_values(other.read_pixels())
     if own.size == target.size and np.all(np.abs(to_own - np.eye(len(to_own))) @ (*own.size, 1) < 0.01):
         return pixels
     from scipy.ndimage import affine_transform

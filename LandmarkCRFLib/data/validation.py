@@ -1,4 +1,4 @@
-"""Reading an image as a model or a segmenter takes it, and refusing one that does not fit."""
+"""Input validation: reading an image for a model or a segmenter, and refusing one that does not match it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,21 +12,37 @@ from .scan import Scan, Source, read_scan
 
 
 class ImageConsumer(Protocol):
-    """A model or a segmenter."""
+    """What a model or a segmenter requires of its images."""
 
     noun: ClassVar[str]  # for messages
 
     @property
-    def dimension(self) -> int: ...
+    def dimension(self) -> int:
+        """2 or 3."""
 
     @property
-    def channels(self) -> tuple[str, ...]: ...
+    def channels(self) -> tuple[str, ...]:
+        """The names of the channels, in the order in which it takes them."""
 
     @property
-    def unit(self) -> Unit: ...
+    def unit(self) -> Unit:
+        """The unit of its frame."""
 
 
 def scan_for(consumer: ImageConsumer, source: Source | Scan, spacing_mm: float | None = None) -> Scan:
+    """Read an image for a model or a segmenter, or validate one that has been read.
+
+    Args:
+        consumer: The model or segmenter.
+        source: A scan, or anything that `read_scan` takes.
+        spacing_mm: The pixel size of a picture. It is ignored for a scan.
+
+    Returns:
+        The scan, in the consumer's unit.
+
+    Raises:
+        InputError: If it cannot be read, or its dimension, unit or number of channels differs from the consumer's.
+    """
     scan = source if isinstance(source, Scan) else read_scan(source, unit=consumer.unit, spacing_mm=spacing_mm)
     _require_channel_count(consumer, scan.name, len(scan.pixels))
     _require_geometry(consumer, scan.name, scan.geometry)
@@ -34,29 +50,33 @@ def scan_for(consumer: ImageConsumer, source: Source | Scan, spacing_mm: float |
 
 
 def read_for(consumer: ImageConsumer, case: Case) -> Scan:
+    """Like `scan_for`, for the images of `case`. Several channels are matched to the consumer's by name."""
     return scan_for(consumer, _images_for(consumer, case), case.spacing_mm)
 
 
 def require_any_fit(consumer: ImageConsumer, cases: Sequence[Case]) -> None:
-    """If no case fits, the wrong model or folder was chosen, which deserves one message. Reads only headers."""
-    misfits = []
+    """Raise one `InputError` if none of the readable `cases` matches `consumer`, as with a wrong model or folder.
+
+    It reads only headers.
+    """
+    mismatches = []
     for case in cases:
         try:
             opened = open_image(case.images[0])
         except InputError:
-            continue  # a damaged file says nothing about that choice
+            continue  # a damaged file does not show that the wrong model was chosen
         try:
             _images_for(consumer, case)
             _require_geometry(consumer, opened.name, opened.grid.geometry(opened.name, consumer.unit, case.spacing_mm))
             return
         except InputError as error:
-            misfits.append(error)
-    if misfits:
-        raise InputError(f"{misfits[0]}{'; no other case fits either' if len(cases) > 1 else ''}")
+            mismatches.append(error)
+    if mismatches:
+        raise InputError(f"{mismatches[0]}{'; no other case fits either' if len(cases) > 1 else ''}")
 
 
 def _images_for(consumer: ImageConsumer, case: Case) -> tuple[Path, ...]:
-    """The columns of a data set may be in another order than those of the training set."""
+    """The case's images in the order of the consumer's channels, which may differ from the data set's."""
     _require_channel_count(consumer, case.images[0], len(case.images))
     if len(case.images) == 1:
         return case.images

@@ -1,1 +1,1 @@
-"""Grids, coordinate systems, points and masks, which both `io` and `data` are built on."""
+"""Grids, coordinate systems, landmarks, masks and Procrustes analysis. `io` and `data` are built on them."""

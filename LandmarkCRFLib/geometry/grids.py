@@ -1,7 +1,10 @@
-"""Where an image lies, and the coordinate systems that points on it are given in.
+"""Image grids, and the coordinate systems of points on them.
 
-The *frame* is the space that a model works in: LPS millimetres for a volume, millimetres within the plane for a single
-medical slice, and the pixel index for the unit "px".
+- *Index*: the continuous voxel index, in x, y(, z) order.
+- *Frame*: the space that a model works in. LPS millimetres for a volume, in-plane millimetres for a single medical
+  slice, and the index for the unit "px".
+- *Physical*: LPS coordinates, as ITK and Slicer place the image.
+- *User*: those of tables and the Python API. The index for a picture (PNG, JPEG, TIFF, BMP), and otherwise LPS.
 """
 
 from dataclasses import dataclass
@@ -15,29 +18,34 @@ from ..errors import InputError
 
 Unit = Literal["mm", "px"]
 
-_GUESSING_RANGE = 0.05  # of the image's longest side
+_BORDER_MARGIN = 0.05  # how far outside a point may be annotated, as a share of the image's longest side
 # For a slice across each LPS axis, the directions that a radiologist sees as rightwards and downwards.
-_SCREEN_AXES = np.array([[(0, 1, 0), (0, 0, -1)], [(1, 0, 0), (0, 0, -1)], [(1, 0, 0), (0, 1, 0)]], dtype=float)
+_DISPLAY_AXES = np.array([[(0, 1, 0), (0, 0, -1)], [(1, 0, 0), (0, 0, -1)], [(1, 0, 0), (0, 1, 0)]], dtype=float)
 
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """Every conversion takes and gives an (n, k) array. A row of NaN stays one."""
+    """One image's grid and coordinate systems, for a model of one unit.
+
+    Every conversion takes and returns an (n, k) array of points, and a row of NaN stays NaN. `from_user` and
+    `from_physical` project onto the plane of a slice, and raise `InputError` for a wrong number of coordinates.
+    """
 
     size: tuple[int, ...]
     affine: np.ndarray  # (D+1, D+1): voxel index -> frame
     unit: Unit
-    mm_per_unit: float | None
-    frame_to_physical: np.ndarray  # (2 or 3, D+1): frame -> the source's own physical space
-    frame_to_user: np.ndarray  # (2 or 3, D+1): frame -> coordinates of tables and the Python API
+    mm_per_unit: float | None  # None for a picture of unknown pixel size
+    frame_to_physical: np.ndarray  # (2 or 3, D+1): frame -> physical coordinates
+    frame_to_user: np.ndarray  # (2 or 3, D+1): frame -> user coordinates
 
     @property
     def dimension(self) -> int:
+        """2 for a picture or a single slice, 3 for a volume."""
         return len(self.size)
 
     @property
     def user_dimension(self) -> int:
-        """How many coordinates users see: a slice of a three-dimensional space has three."""
+        """The number of user coordinates, which is 3 for a slice of a three-dimensional space."""
         return len(self.frame_to_user)
 
     @property
@@ -46,40 +54,53 @@ class Geometry:
         return np.linalg.norm(self.affine[:-1, :-1], axis=0)
 
     def to_index(self, points: ArrayLike) -> np.ndarray:
-        return _undo(self.affine[:-1], points)
+        """Convert frame coordinates to continuous voxel indices."""
+        return _apply_inverse(self.affine[:-1], points)
 
     def from_index(self, indices: ArrayLike) -> np.ndarray:
+        """Convert continuous voxel indices to frame coordinates."""
         return _apply(self.affine[:-1], indices)
 
     def to_user(self, points: ArrayLike) -> np.ndarray:
+        """Convert frame coordinates to user coordinates."""
         return _apply(self.frame_to_user, points)
 
     def from_user(self, points: ArrayLike) -> np.ndarray:
-        return _undo(self.frame_to_user, points)
+        """Convert user coordinates to frame coordinates."""
+        return _apply_inverse(self.frame_to_user, points)
 
     def to_physical(self, points: ArrayLike) -> np.ndarray:
-        """LPS coordinates, as Slicer would place the image: a two-dimensional one lies at z = 0."""
+        """Convert frame coordinates to three LPS coordinates. A two-dimensional image lies at z = 0."""
         matrix = np.zeros((3, self.dimension + 1))
         matrix[: len(self.frame_to_physical)] = self.frame_to_physical
         return _apply(matrix, points)
 
     def from_physical(self, points: ArrayLike) -> np.ndarray:
-        return _undo(self.frame_to_physical, points)
+        """Convert LPS coordinates to frame coordinates."""
+        return _apply_inverse(self.frame_to_physical, points)
 
     def contains(self, points: ArrayLike) -> np.ndarray:
-        """Whether each point lies on a voxel."""
+        """Whether each point in the frame lies within the outer faces of the image's voxels."""
         return self._distance_outside(points) <= 1e-6 * self.spacing.min()
 
     def far_outside(self, points: ArrayLike) -> np.ndarray:
-        """Whether each point lies further out than a person would guess at a landmark that the border cuts off."""
-        return self._distance_outside(points) > _GUESSING_RANGE * np.max(self.spacing * self.size)
+        """Whether each point in the frame lies too far outside to be a guess at a landmark that the border cuts off."""
+        return self._distance_outside(points) > _BORDER_MARGIN * np.max(self.spacing * self.size)
 
     def _distance_outside(self, points: ArrayLike) -> np.ndarray:
         size = np.array(self.size)
         return np.max((np.abs(self.to_index(points) - (size - 1) / 2) - size / 2) * self.spacing, axis=-1)
 
     def image_of(self, array: np.ndarray, affine: np.ndarray) -> sitk.Image:
-        """Place `array[x, y(, z)]`, whose index `affine` maps to the frame, in the source's physical space."""
+        """Make a SimpleITK image in this image's physical space.
+
+        Args:
+            array: The voxels, indexed [x, y(, z)].
+            affine: The (D+1, D+1) map from the array's index to the frame.
+
+        Returns:
+            The image. It has a third axis of one voxel if this is a slice of a three-dimensional space.
+        """
         placed = self.frame_to_physical @ affine
         axes, origin = placed[:, :-1], placed[:, -1]
         if len(axes) > array.ndim:
@@ -95,16 +116,28 @@ class Geometry:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """What an image's header says, with the one-voxel axis of a single slice taken out."""
+    """The size and placement in an image's header, without the one-voxel axis of a single slice."""
 
     size: tuple[int, ...]
     index_to_physical: np.ndarray  # (2 or 3, D+1)
     unit: Unit  # "px" where the spacing is not a measurement
     is_picture: bool = False  # PNG, JPEG, TIFF or BMP, whose tables hold pixel indices
-    stretch: tuple[float, ...] | None = None  # true spacing over the one that Slicer shows, where they differ
+    stretch: tuple[float, ...] | None = None  # the true spacing divided by the one that Slicer shows, if they differ
 
     def geometry(self, name: str, unit: Unit | None = None, spacing_mm: float | None = None) -> Geometry:
-        """The image as a model of that unit sees it."""
+        """Derive the image's coordinate systems for a model.
+
+        Args:
+            name: The image's name, for messages.
+            unit: The model's unit. The default is the image's own.
+            spacing_mm: The pixel size of an image whose header has none.
+
+        Returns:
+            The geometry, whose frame is in `unit`.
+
+        Raises:
+            InputError: If `spacing_mm` is not positive, or is missing where the model works in millimetres.
+        """
         if spacing_mm is not None and not 0 < spacing_mm < np.inf:
             raise InputError(f"{name}: spacing_mm must be a positive number, not {spacing_mm}")
         unit, dimension = unit or self.unit, len(self.size)
@@ -125,13 +158,13 @@ class Grid:
 
 
 def _plane_axes(index_to_physical: np.ndarray, dimension: int) -> np.ndarray:
-    """The frame's axes as rows. They follow from the plane alone, not from how its pixels are stored."""
+    """The frame's axes as rows. They depend only on the slice's plane, not on its storage order."""
     if len(index_to_physical) == dimension:
         return np.eye(dimension)
     normal = np.cross(index_to_physical[:, 0], index_to_physical[:, 1])
     normal /= np.linalg.norm(normal)
-    # Rounding lets a plane at 45 degrees choose the same side, however it is stored.
-    right, down = _SCREEN_AXES[np.argmax(np.abs(normal).round(4))]
+    # Rounding makes a plane at exactly 45 degrees choose the same axes in every storage order.
+    right, down = _DISPLAY_AXES[np.argmax(np.abs(normal).round(4))]
     right = right - normal * (right @ normal)
     right /= np.linalg.norm(right)
     across = np.cross(normal, right)
@@ -142,8 +175,8 @@ def _apply(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
     return np.asarray(points, dtype=float) @ matrix[:, :-1].T + matrix[:, -1]
 
 
-def _undo(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
-    """Invert `_apply`, projecting onto a slice. The z that an axial plane makes needless may be given or left out."""
+def _apply_inverse(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
+    """Invert `_apply`, projecting onto the plane of a slice. On an axial plane, z is optional."""
     points = np.asarray(points, dtype=float)
     given, wanted = points.shape[-1], len(matrix)
     if (given, wanted) == (3, 2):

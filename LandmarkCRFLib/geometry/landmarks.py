@@ -1,4 +1,4 @@
-"""One case's landmarks, as a file gives them and as a model takes them."""
+"""One case's landmarks: as a file lists them (`LandmarkList`), and as arrays in the frame (`Annotation`)."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,16 +18,22 @@ Positions = Mapping[str, Sequence[float] | None]
 
 @dataclass(frozen=True, eq=False)
 class Annotation:
+    """One case's landmarks as arrays. Each is placed, absent (known but not placed) or not annotated."""
+
     points: np.ndarray  # (N, D) in the frame; NaN unless placed
     known: np.ndarray  # (N,); False where not annotated
 
     @property
     def placed(self) -> np.ndarray:
+        """(N,) whether each landmark has a position."""
         return ~np.isnan(self.points[:, 0])
 
 
 def positions_of(names: Sequence[str], annotation: Annotation, geometry: Geometry) -> dict[str, Position | None]:
-    """The annotated landmarks in user coordinates, and None for the absent ones."""
+    """The annotated landmarks by name, in user coordinates, with None for the absent ones.
+
+    `names` label the rows of `annotation`, and `geometry` is that of its image.
+    """
     positions = geometry.to_user(annotation.points).tolist()
     return {
         name: tuple(positions[row]) if annotation.placed[row] else None
@@ -38,20 +44,35 @@ def positions_of(names: Sequence[str], annotation: Annotation, geometry: Geometr
 
 @dataclass
 class LandmarkList:
-    """Both mappings go by `name_key`. A label without an entry in `positions` is not annotated."""
+    """The landmarks that a file gives for one case, in the file's coordinates.
+
+    `labels` and `positions` are keyed by `name_key`. A label without an entry in `positions` is not annotated.
+    """
 
     source: Path
-    space: Literal["physical", "user", "index"]
+    space: Literal["physical", "user", "index"]  # the coordinate system of `positions`
     unlisted_are_absent: bool = False
-    is_blank_form: bool = False  # rows that nobody has filled in, which say nothing about absence
-    labels: dict[str, str] = field(default_factory=dict)
+    is_blank_form: bool = False  # every row is empty, which does not mean that the landmarks are absent
+    labels: dict[str, str] = field(default_factory=dict)  # the spelling in the file
     positions: dict[str, Position | None] = field(default_factory=dict)  # None: absent
 
     @property
     def is_annotated(self) -> bool:
+        """Whether any landmark is placed or marked absent."""
         return bool(self.positions) and not self.is_blank_form
 
     def add(self, label: str, position: Position | None, *, known: bool = True, where: str = "") -> None:
+        """Validate and add one landmark.
+
+        Args:
+            label: Its name as written.
+            position: Its coordinates, or None if it is absent.
+            known: False lists the label as not annotated.
+            where: The place in the file, for messages, such as ", line 3".
+
+        Raises:
+            InputError: If the name or position is invalid, contradicts an earlier entry or exceeds `MAX_LANDMARKS`.
+        """
         label, key = " ".join(label.split()), name_key(label)
         self.labels.setdefault(key, label)
         if not label:
@@ -69,6 +90,18 @@ class LandmarkList:
         raise InputError(f"{self.source}{where}: {fault}")
 
     def annotation(self, names: Sequence[str], geometry: Geometry) -> Annotation:
+        """Convert to arrays in an image's frame.
+
+        Args:
+            names: The landmarks in the wanted order. They match labels by `name_key`.
+            geometry: The image's geometry.
+
+        Returns:
+            One row for each name.
+
+        Raises:
+            InputError: If the file's coordinates do not suit the image's dimension.
+        """
         keys = [name_key(name) for name in names]
         known = [key in self.positions or (self.unlisted_are_absent and key not in self.labels) for key in keys]
         points = np.full((len(names), geometry.dimension), np.nan)

@@ -9,21 +9,29 @@ from .masks import Mask, box_around, box_at
 
 
 def image_to_mask_index(geometry: Geometry, index_to_physical: np.ndarray) -> np.ndarray:
-    own, image = np.zeros((3, index_to_physical.shape[1])), np.zeros((3, geometry.dimension + 1))
-    own[: len(index_to_physical)] = index_to_physical
+    """The affine matrix from the voxel index of an image to that of a mask file.
+
+    `geometry` is the image's, and `index_to_physical` places the mask file's grid.
+    """
+    mask, image = np.zeros((3, index_to_physical.shape[1])), np.zeros((3, geometry.dimension + 1))
+    mask[: len(index_to_physical)] = index_to_physical
     image[: len(geometry.frame_to_physical)] = geometry.frame_to_physical @ geometry.affine
-    image[:, -1] -= own[:, -1]
-    return np.linalg.pinv(own[:, :-1]) @ image
+    image[:, -1] -= mask[:, -1]
+    return np.linalg.pinv(mask[:, :-1]) @ image
 
 
 def covers_same_extent(to_mask: np.ndarray, size: tuple[int, ...]) -> bool:
-    """Whether two grids of one size cover the same place, in whatever order their voxels are stored."""
+    """Whether two grids of one `size`, related by `to_mask`, share their corners, in any storage order."""
     corners = _corners((0,) * len(size), size)
     mapped = corners @ to_mask[:, :-1].T + to_mask[:, -1]
     return bool(np.abs(mapped[:, None] - corners).max(2).min(1).max() < 0.5)
 
 
 def resample_mask(mask: Mask, to_mask: np.ndarray, size: tuple[int, ...]) -> Mask | None:
+    """Resample `mask` by nearest neighbour to an image grid of `size`. None if no voxel falls on it.
+
+    `to_mask` is the matrix that `image_to_mask_index` gives.
+    """
     from scipy.ndimage import affine_transform
 
     matrix, shift = to_mask[:, :-1], to_mask[:, -1]

@@ -1,4 +1,4 @@
-"""Named structures on an image's grid. Each keeps only the box around it, so many of them cost little."""
+"""Binary masks on an image's grid. Each stores only its bounding box, so that many of them need little memory."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,12 +12,14 @@ Box = tuple[slice, ...]
 
 @dataclass(frozen=True, eq=False)
 class Mask:
-    corner: tuple[int, ...]  # the image's index of the first voxel
+    """One structure's voxels, cropped to their bounding box."""
+
+    corner: tuple[int, ...]  # the index of the bounding box's first voxel in the image
     voxels: np.ndarray  # bool, [x, y(, z)]; never empty
 
     @classmethod
     def of(cls, voxels: np.ndarray, corner: tuple[int, ...] | None = None) -> "Mask | None":
-        """The nonzero voxels of an array that starts at `corner`, or None if there is none."""
+        """The mask of the nonzero `voxels` of an array that starts at the index `corner`. None if all are zero."""
         axes = range(voxels.ndim)
         used = [np.flatnonzero(voxels.any(tuple(other for other in axes if other != axis))) for axis in axes]
         if not len(used[0]):
@@ -28,13 +30,16 @@ class Mask:
 
     @property
     def box(self) -> Box:
+        """The bounding box, as slices of the image's array."""
         return box_at(self.corner, self.voxels.shape)
 
     @property
     def count(self) -> int:
+        """The number of voxels in the structure."""
         return int(np.count_nonzero(self.voxels))
 
     def indices(self) -> np.ndarray:
+        """The (count, D) image indices of the structure's voxels."""
         return np.argwhere(self.voxels) + self.corner
 
     def centre(self, geometry: Geometry) -> np.ndarray:
@@ -42,22 +47,23 @@ class Mask:
         return geometry.from_index(self.indices().mean(0))
 
     def within(self, box: Box) -> np.ndarray:
-        """The mask as it shows in any box of the image's grid."""
+        """The mask cropped or zero-padded to another `box` of the image's grid."""
         return moved(self.voxels, self.box, box)
 
 
 def box_at(corner: tuple[int, ...], shape: tuple[int, ...]) -> Box:
+    """The slices of a box of `shape` that starts at the index `corner`."""
     return tuple(slice(start, start + length) for start, length in zip(corner, shape, strict=True))
 
 
 def box_around(indices: np.ndarray, size: tuple[int, ...]) -> Box | None:
-    """The part of a grid that interpolation at these indices needs, or None if they all miss it on one side."""
+    """The box of a grid of `size` that interpolation at `indices` reads. None if it would be empty."""
     low, high = np.clip([np.floor(indices.min(0)), np.ceil(indices.max(0)) + 1], 0, size).astype(int).tolist()
     return tuple(map(slice, low, high)) if all(map(int.__lt__, low, high)) else None
 
 
 def moved(values: np.ndarray, own: Box, box: Box) -> np.ndarray:
-    """The values of the box `own` as they show in another one, with zeros around them."""
+    """Crop or zero-pad `values`, which fill the box `own`, to another `box` of the same grid."""
     result = np.zeros([side.stop - side.start for side in box], values.dtype)
     shared = [(max(one.start, two.start), min(one.stop, two.stop)) for one, two in zip(own, box, strict=True)]
     if all(low < high for low, high in shared):
@@ -70,12 +76,12 @@ def moved(values: np.ndarray, own: Box, box: Box) -> np.ndarray:
 
 
 def label_layers(masks: Mapping[str, Mask], size: tuple[int, ...]) -> tuple[list[np.ndarray], dict[str, int]]:
-    """Label maps in which the n-th structure has the value n, and each structure's layer.
+    """Pack `masks` into label maps of `size`, in which the n-th structure has the value n.
 
-    Only a structure that overlaps an earlier one needs a further layer.
+    Returns the label maps and each structure's layer. A structure goes into the first layer where it overlaps no other.
     """
-    kind = np.uint8 if len(masks) < 256 else np.uint16
-    layers, places = [np.zeros(size, kind, order="F")], {}
+    dtype = np.uint8 if len(masks) < 256 else np.uint16
+    layers, places = [np.zeros(size, dtype, order="F")], {}
     for value, (name, mask) in enumerate(masks.items(), 1):
         free = (place for place, layer in enumerate(layers) if not layer[mask.box][mask.voxels].any())
         places[name] = next(free, len(layers))

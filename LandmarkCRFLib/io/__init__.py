@@ -1,1 +1,1 @@
-"""The only code that knows file formats, and safe writing."""
+"""The only code that knows file formats, and atomic writing."""

@@ -24,6 +24,17 @@ class CaseRow(TypedDict):
 
 
 def read_case_table(path: Path) -> list[CaseRow]:
+    """Read a `cases.csv`.
+
+    Args:
+        path: The table. The paths in it are relative to its folder.
+
+    Returns:
+        One row for each case. `patient` is empty where the table gives none.
+
+    Raises:
+        InputError: If the table is not valid, a case or image is empty, a case repeats or a spacing is not positive.
+    """
     table = read_table(path, lambda columns: "case" in columns and any(map(_is_image_column, columns)), "case, image")
     # Beside `image`, a column such as `image_quality` is no channel.
     columns = ["image"] if "image" in table.columns else list(filter(_is_image_column, table.columns))
@@ -67,7 +78,7 @@ def _spacings(table: Table) -> list[float | None]:
 
 
 def _resolve(table: Path, written: str) -> Path:
-    """Windows writes backslashes, and macOS takes accents apart."""
+    """A path as `written` in the table, allowing for Windows backslashes and macOS's decomposed accents."""
     written = written.replace("\\", "/")
     forms = [table.parent / form for form in (written, normalize("NFC", written), normalize("NFD", written))]
     return forms[0] if written.isascii() else next(filter(os.path.exists, forms), forms[0])

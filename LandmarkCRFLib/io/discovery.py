@@ -15,7 +15,17 @@ _MASK_STEM = re.compile(r"(.+)[-_. ](seg|segmentation|labels?|labelmap|mask)")
 
 
 def images_in(folder: Path) -> list[Path]:
-    """Image files and folders of one DICOM series, without masks and the screenshot of a Slicer scene."""
+    """List the images of a folder.
+
+    Args:
+        folder: The folder. It is itself the image if its own files form one DICOM series.
+
+    Returns:
+        Image files and folders of one DICOM series, in natural order, without masks and a Slicer scene's screenshot.
+
+    Raises:
+        InputError: If the folder or a DICOM header cannot be read, or the folder mixes several series.
+    """
     entries = visible_entries(folder)
     files = [entry for entry in entries if not entry.is_dir()]
     images = [file for file in files if suffix_of(file) in IMAGE_SUFFIXES]

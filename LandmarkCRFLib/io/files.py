@@ -1,4 +1,4 @@
-"""Reading text, and writing files so that a failure never damages an earlier one."""
+"""File names, listing folders, reading text and atomic writing."""
 
 import os
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ def stem_of(path: Path) -> str:
 
 @contextmanager
 def reporting_errors(path: PathLike) -> Iterator[None]:
-    """Turn the system's refusal to show a file into a message."""
+    """Convert an `OSError` in the block to an `InputError` that names the failing file, or else `path`."""
     try:
         yield
     except OSError as error:
@@ -37,13 +37,18 @@ def reporting_errors(path: PathLike) -> Iterator[None]:
 
 
 def visible_entries(folder: Path) -> list[Path]:
-    """What a folder holds, in natural order, without hidden files such as the `._` twins that macOS leaves."""
+    """The entries of `folder` in natural order, without hidden files, Office lock files and macOS metadata."""
     with reporting_errors(folder):
         entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "~$", "__MACOSX"))]
     return sorted(entries, key=lambda entry: natural_key(entry.name))
 
 
 def read_text(path: Path) -> str:
+    """Read a UTF-8 file, with or without a byte order mark.
+
+    Raises:
+        InputError: If it cannot be read, is not UTF-8 or exceeds `MAX_TEXT_BYTES`.
+    """
     with reporting_errors(path):
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(f"{path}: larger than the limit of {MAX_TEXT_BYTES >> 20} MB")
@@ -55,7 +60,17 @@ def read_text(path: Path) -> str:
 
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path with the same suffix, which takes the place of `path` if the block succeeds."""
+    """Write a file under a temporary name and rename it on success, so that a failure keeps the earlier file.
+
+    Args:
+        path: The final path. Missing folders are created.
+
+    Yields:
+        The temporary path to write to, which has the same extension.
+
+    Raises:
+        InputError: For any `OSError`, including one in the block.
+    """
     path = Path(path)
     temporary = path.with_name(f".partial-{os.urandom(6).hex()}{suffix_of(path)}")
     try:
@@ -64,7 +79,7 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
         try:
             yield temporary
             with temporary.open("rb+") as file:
-                os.fsync(file.fileno())  # or a power cut could leave the new name with no content
+                os.fsync(file.fileno())  # otherwise a power cut could leave an empty file under the final name
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
@@ -73,5 +88,6 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
 
 
 def write_text(path: PathLike, text: str) -> None:
+    """Write `text` to `path` atomically, as UTF-8 and with its line endings unchanged. Raises as `atomic_write`."""
     with atomic_write(path) as temporary:
         temporary.write_text(text, encoding="utf-8", newline="")

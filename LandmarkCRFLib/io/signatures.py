@@ -1,4 +1,4 @@
-"""Telling whether files have changed, without reading them."""
+"""File signatures, which tell whether files have changed without reading their content."""
 
 import hashlib
 import os
@@ -15,16 +15,21 @@ _LONGEST_HEADER = 1 << 20
 
 
 def file_signature(paths: Iterable[Path], *values: Any) -> str | None:
-    """Changes with any of the values or files. None, which matches nothing, if that cannot be told.
+    """Hash the size, times and inode of some files, together with other values.
 
-    Like git, it trusts the file system's sizes and times.
+    Args:
+        paths: Files, or folders of files. The data file of a detached header (.mhd, .nhdr) is included.
+        *values: Anything with a stable `repr` that the signature should also depend on.
+
+    Returns:
+        The signature, or None if a file cannot be examined. Callers must treat None as changed.
     """
     try:
         states = [file.stat() for path in paths for file in _files_of(path)]
     except (OSError, InputError, ValueError):
         return None
-    marks = [(state.st_size, state.st_mtime_ns, state.st_ctime_ns, state.st_ino) for state in states]
-    return hashlib.sha256(ascii((marks, values)).encode()).hexdigest()
+    metadata = [(state.st_size, state.st_mtime_ns, state.st_ctime_ns, state.st_ino) for state in states]
+    return hashlib.sha256(ascii((metadata, values)).encode()).hexdigest()
 
 
 def _files_of(path: Path) -> list[Path]:
@@ -34,4 +39,4 @@ def _files_of(path: Path) -> list[Path]:
         return [path]
     with path.open("rb") as file:
         names = _DATA_FILE.findall(file.read(_LONGEST_HEADER))
-    return [path, *(path.parent / os.fsdecode(name) for name in names)]  # a list or a pattern of names is no file
+    return [path, *(path.parent / os.fsdecode(name) for name in names)]  # a list or pattern of names fails in `stat`

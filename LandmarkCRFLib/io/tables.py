@@ -1,4 +1,4 @@
-"""CSV tables as spreadsheets save them, and as spreadsheets can safely open them."""
+"""Reading CSV in the dialects that spreadsheets save, and writing it safe from formula injection."""
 
 import csv
 import io
@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..names import name_key
 from .files import read_text
 
-_TITLE_LINES = 50  # how far down the header may be
+_LAST_HEADER_LINE = 50  # title rows may come before it
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -27,28 +27,35 @@ _NUMBERS = {
 
 @dataclass(frozen=True)
 class Table:
+    """The cells of a CSV file, as text."""
+
     path: Path
     header: list[str]  # as written
     rows: list[list[str]]  # stripped, and as long as the header
-    lines: list[int]  # of each row in the file
+    lines: list[int]  # each row's line number in the file
     delimiter: str
 
     @property
     def columns(self) -> list[str]:
+        """The `column_key` of each title."""
         return [column_key(title) for title in self.header]
 
     def index(self, column: str) -> int | None:
+        """The position of the `column` with that key, or None. Raises `InputError` if there are two."""
         if self.columns.count(column) > 1:
             raise InputError(f"{self.path}: two columns are called {column!r}")
         return self.columns.index(column) if column in self.columns else None
 
     def texts(self, index: int | None) -> list[str]:
-        """A column, without the apostrophe that keeps a formula text. None gives empty cells."""
+        """The column at `index`, without the apostrophe that escapes a formula. None gives empty cells."""
         cells = ["" if index is None else " ".join(row[index].splitlines()) for row in self.rows]
         return [cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell for cell in cells]
 
     def numbers(self, indices: Sequence[int]) -> list[list[float | None]]:
-        """For each row, the numbers in these columns, which share one decimal mark. None where there is no value."""
+        """For each row, the numbers in the columns at `indices`, with None for an empty or "NA" cell.
+
+        The columns must share one decimal mark. Raises `InputError` for a cell that is no number or is ambiguous.
+        """
         rows = [[row[index].replace("\u2212", "-") for index in indices] for row in self.rows]
         mark = self._decimal_mark(rows)
         plain = str.maketrans({mark: "."} | dict.fromkeys(".,".replace(mark, "") + " '\u00a0\u202f", ""))
@@ -63,8 +70,8 @@ class Table:
         return [[number(cell, line) for cell in row] for row, line in zip(rows, self.lines, strict=True)]
 
     def _decimal_mark(self, rows: list[list[str]]) -> str:
-        """The first cell that can be read in one way only decides."""
-        doubt = ""
+        """The mark of the first cell that parses with only one of the two, or else the delimiter's usual one."""
+        ambiguous = ""
         for row, line in zip(rows, self.lines, strict=True):
             for cell in row:
                 marks = [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(cell)]
@@ -72,24 +79,37 @@ class Table:
                     return marks[0]
                 # A spreadsheet separates cells by semicolons where it writes decimal commas, and else by commas.
                 if _MAY_BE_THOUSANDS.fullmatch(cell) and ("," in cell) != (self.delimiter == ";"):
-                    doubt = doubt or f"line {line}: {cell!r}"
-        if doubt:
+                    ambiguous = ambiguous or f"line {line}: {cell!r}"
+        if ambiguous:
             raise InputError(
-                f"{self.path}, {doubt} may have decimals or thousands; "
+                f"{self.path}, {ambiguous} may have decimals or thousands; "
                 "use commas between cells with decimal points, or semicolons with decimal commas"
             )
         return "," if self.delimiter == ";" else "."
 
 
 def column_key(title: str) -> str:
+    """The form in which a column's `title` is compared: its `name_key`, with underscores for spaces."""
     return name_key(title).replace(" ", "_")
 
 
 def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Table:
-    """Read from the first line whose `column_key`s satisfy `is_header`. That line also shows the delimiter."""
+    """Read a table with commas, semicolons or tabs between its cells.
+
+    Args:
+        path: The file.
+        is_header: Tests a line's `column_key`s. The first line that passes is the header, and decides the delimiter.
+        expected: The required columns, for the message if no line passes.
+
+    Returns:
+        The rows below the header, without empty ones and repeats of the header.
+
+    Raises:
+        InputError: If the file cannot be read, has no such header or is not valid CSV.
+    """
     text = io.StringIO(read_text(path))
     try:
-        for first, line in enumerate(islice(text, _TITLE_LINES), 1):
+        for first, line in enumerate(islice(text, _LAST_HEADER_LINE), 1):
             for delimiter in ",;\t":
                 header = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
                 if is_header([column_key(cell) for cell in header]):
@@ -116,7 +136,10 @@ def _read_rows(table: Table, text: Iterable[str], header_line: int) -> Table:
 
 
 def table_text(rows: Iterable[Iterable[object]]) -> str:
-    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe. Pass numbers as such."""
+    """Format `rows` as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    Pass numbers as numbers, since the text "-1" would be escaped too.
+    """
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
         [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row] for row in rows

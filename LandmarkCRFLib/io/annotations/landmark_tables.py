@@ -28,7 +28,17 @@ _WIDE_COLUMNS = [
 
 
 def read_landmark_table(path: Path) -> dict[str, LandmarkList]:
-    """By case name as written, which is empty in a long table that has no case column."""
+    """Read a long or wide table of user coordinates.
+
+    Args:
+        path: The CSV file.
+
+    Returns:
+        The landmarks by case name as written, which is empty in a long table that has no case column.
+
+    Raises:
+        InputError: If the file is in neither layout, or a row is invalid or ambiguous.
+    """
     table = read_table(
         path,
         lambda columns: _is_long(columns) or bool(_wide_columns(columns)),
@@ -65,7 +75,7 @@ def _is_long(columns: list[str]) -> bool:
 
 
 def _wide_columns(header: list[str]) -> dict[str, list[tuple[str, int]]]:
-    """For each landmark, its axes and their columns. A lone `scale_x` or `x_ray` is some other column."""
+    """For each landmark, its axes and their column indices. A lone `scale_x` or `x_ray` is not a coordinate."""
     found: dict[str, list[tuple[str, int]]] = {}
     spelling: dict[str, str] = {}
     for index, title in enumerate(header):

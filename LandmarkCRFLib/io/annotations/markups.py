@@ -29,7 +29,17 @@ _Point = tuple[str, str, Any, np.ndarray]  # label, status, position as written,
 
 
 def read_markups(path: PathLike) -> LandmarkList:
-    """The points of a file, in LPS millimetres and with their labels as written."""
+    """Read a markups file.
+
+    Args:
+        path: A `.fcsv` file, or JSON under any other extension.
+
+    Returns:
+        The points in LPS millimetres, with their labels as written. They are numbered from 1 if none has a label.
+
+    Raises:
+        InputError: If the file is not valid, or its coordinate system or unit is unknown.
+    """
     path = Path(path)
     text = read_text(path)
     landmarks = LandmarkList(path, "physical")
@@ -54,12 +64,12 @@ def read_markups(path: PathLike) -> LandmarkList:
 
 def _json_points(text: str, path: Path) -> list[_Point]:
     markups = json.loads(text)["markups"]
-    # Beside a point list, lines and curves are measurements. Alone, they are how the user chose to place points.
+    # Beside a point list, lines and curves are measurements. Without one, their control points are the landmarks.
     chosen = [markup for markup in markups if markup.get("type", "Fiducial") == "Fiducial"]
     points = []
     for markup in chosen or [markup for markup in markups if markup["type"] not in ("ROI", "Plane")]:
         unit = markup.get("coordinateUnits", "mm")
-        factors = _factors(markup.get("coordinateSystem", "LPS"), unit[0] if isinstance(unit, list) else unit, path)
+        factors = _lps_factors(markup.get("coordinateSystem", "LPS"), unit[0] if isinstance(unit, list) else unit, path)
         for point in markup.get("controlPoints", []):
             label = "" if point.get("label") is None else str(point["label"])
             points.append((label, point.get("positionStatus", "defined"), point.get("position"), factors))
@@ -72,7 +82,7 @@ def _fcsv_points(text: str, path: Path) -> list[_Point]:
     comments = [line[1:].strip(", ").partition("=") for line in lines if line.startswith("#")]
     header = {key.strip().lower(): value.strip() for key, _, value in comments}
     is_modern = "markups fiducial file version" in header
-    factors = _factors(header.get("coordinatesystem", "LPS" if is_modern else "RAS"), "mm", path)
+    factors = _lps_factors(header.get("coordinatesystem", "LPS" if is_modern else "RAS"), "mm", path)
     rows = list(csv.reader((line for line in lines if not line.startswith("#")), strict=True))
     if "columns" not in header and not is_modern and any(len(row) > 6 for row in rows):
         raise InputError(f"{path}: the header lines are missing, so the points may be RAS or LPS")
@@ -88,7 +98,7 @@ def _fcsv_points(text: str, path: Path) -> list[_Point]:
     return points
 
 
-def _factors(system: object, unit: str, path: Path) -> np.ndarray:
+def _lps_factors(system: object, unit: str, path: Path) -> np.ndarray:
     if str(system).upper() not in _TO_LPS:
         raise InputError(f"{path}: the coordinate system {system!r} is neither LPS nor RAS")
     if unit not in _MILLIMETRES:
@@ -99,7 +109,17 @@ def _factors(system: object, unit: str, path: Path) -> np.ndarray:
 def markups_text(
     names: Sequence[str], points: np.ndarray, geometry: Geometry, descriptions: Mapping[str, str] | None = None
 ) -> str:
-    """A `.mrk.json` for points in the frame. A row of NaN becomes a missing point."""
+    """Format landmarks as a `.mrk.json` point list in LPS millimetres.
+
+    Args:
+        names: The labels.
+        points: (N, D) in the frame. A row of NaN becomes a missing point.
+        geometry: The image's geometry.
+        descriptions: Text that Slicer shows beside a point, by label.
+
+    Returns:
+        The JSON text.
+    """
     control_points = [
         {
             "id": str(number),
@@ -121,4 +141,5 @@ def write_markups(
     geometry: Geometry,
     descriptions: Mapping[str, str] | None = None,
 ) -> None:
+    """Write the `markups_text` of the other arguments to `path` atomically. Raises `InputError` on failure."""
     write_text(path, markups_text(names, points, geometry, descriptions))

@@ -34,7 +34,17 @@ class _Specimen:
 
 
 def read_tps(path: Path) -> dict[str, LandmarkList]:
-    """By the file name in IMAGE=, or else by ID=. SCALE= names no unit and does not change pixels, so it is unused."""
+    """Read a two-dimensional TPS file. SCALE= is ignored, since it names no unit and the points are in pixels.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The landmarks, named 1, 2, ..., by the file name in IMAGE=, or else by ID=.
+
+    Raises:
+        InputError: If the file is not valid, is three-dimensional, or its specimens differ in their number of points.
+    """
     specimens = _specimens(path)
     if len(counts := {specimen.count for specimen in specimens} - {0}) > 1:
         odd = next(specimen for specimen in specimens if 0 < specimen.count < max(counts))
@@ -83,7 +93,10 @@ def _specimens(path: Path) -> list[_Specimen]:
 
 
 def tps_text(specimens: Iterable[tuple[str, np.ndarray, Geometry]]) -> str:
-    """TPS for each image's file name, points in the frame (NaN where absent) and geometry."""
+    """Format `specimens` as TPS. Each is an image's file name, its points in the frame and its geometry.
+
+    A row of NaN is written as -1 -1. Raises `InputError` for a volume.
+    """
     lines = []
     for number, (image, points, geometry) in enumerate(specimens):
         rows = np.nan_to_num(_flip_rows(geometry.to_index(points), geometry), nan=_MISSING[0])
@@ -93,7 +106,7 @@ def tps_text(specimens: Iterable[tuple[str, np.ndarray, Geometry]]) -> str:
 
 
 def _flip_rows(indices: np.ndarray, geometry: Geometry) -> np.ndarray:
-    """Between pixel indices and TPS coordinates. The bottom row is at y = 1, as ml-morph and StereoMorph read it."""
+    """Convert pixel indices to TPS coordinates, or back. The bottom row is y = 1, as in ml-morph and StereoMorph."""
     if geometry.dimension != 2:
         raise InputError("TPS holds points on two-dimensional images, not on volumes")
     return indices * (1, -1) + (0, geometry.size[1])

@@ -1,4 +1,4 @@
-"""Which DICOM files make up one image, and where its slices lie."""
+"""DICOM: grouping files into series, and placing their slices."""
 
 import struct
 import threading
@@ -13,13 +13,13 @@ from ...errors import InputError
 from ..files import reporting_errors, suffix_of, visible_entries
 from .itk import OpenImage, checked_grid, open_with_itk
 
-_SLICE_TOLERANCE = 0.1  # how far a slice may lie from an even stack, as a share of the step
+_SLICE_TOLERANCE = 0.1  # how far a slice may lie from an evenly spaced stack, as a share of the slice spacing
 _WARNINGS_LOCK = threading.Lock()
 _SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
 
 
 @dataclass(frozen=True, eq=False)
-class Slice:
+class _SliceHeader:
     path: Path
     series: str
     description: str
@@ -31,15 +31,16 @@ class Slice:
 
 
 def is_dicom(path: Path) -> bool:
+    """Whether `path` is a file with a DICOM extension or the DICOM magic number."""
     if not path.is_file():
         return False
     with reporting_errors(path), path.open("rb") as file:
         return suffix_of(path) in (".dcm", ".dicom", ".ima") or file.read(132)[128:] == b"DICM"
 
 
-def _read_slice(path: Path) -> Slice | None:
-    """None for a file that holds no picture of the patient, such as a DICOMDIR, a report or a segmentation."""
-    import pydicom  # takes a tenth of a second, which other formats need not pay
+def _read_slice(path: Path) -> _SliceHeader | None:
+    """Read one file's header. None if it holds no image, as for a DICOMDIR, a report or a segmentation."""
+    import pydicom  # imported late, as it takes a tenth of a second
 
     try:
         # The warnings are about values that break the standard and do no harm. Silencing them is not thread-safe.
@@ -52,7 +53,7 @@ def _read_slice(path: Path) -> Slice | None:
             spacing = next((header.get(tag) for tag in _SPACINGS if header.get(tag)), None)
             axes, position = header.get("ImageOrientationPatient"), header.get("ImagePositionPatient")
             is_placed = bool(axes and position) and int(header.get("NumberOfFrames") or 1) == 1
-            return Slice(
+            return _SliceHeader(
                 path,
                 str(header.get("SeriesInstanceUID", "")),
                 str(header.get("SeriesDescription") or header.get("SeriesNumber") or path.name),
@@ -69,17 +70,20 @@ def _read_slice(path: Path) -> Slice | None:
         raise InputError(f"{path}: cannot be read as DICOM: {' '.join(str(error).split())[:200]}") from error
 
 
-def _stacks(files: Sequence[Path]) -> list[list[Slice]]:
-    """One list for each image. Scouts count only where there is nothing else."""
+def _stacks(files: Sequence[Path]) -> list[list[_SliceHeader]]:
+    """Group the headers by image: a series, or a single unplaced file. Scouts count only if there is nothing else."""
     slices = [found for file in files if (found := _read_slice(file))]
-    stacks: dict[object, list[Slice]] = {}
+    stacks: dict[object, list[_SliceHeader]] = {}
     for one in [one for one in slices if not one.is_scout] or slices:
         stacks.setdefault(one.path if one.position is None or one.is_scout else one.series, []).append(one)
     return list(stacks.values())
 
 
 def dicom_images(files: Sequence[Path]) -> list[Path]:
-    """For the DICOM files of one folder: the folder if they form a series, or else each file that is an image."""
+    """The images among the DICOM `files` of one folder: the folder if they form a series, or else each image file.
+
+    Raises `InputError` if a series shares the folder with another image.
+    """
     stacks = _stacks(files)
     if all(len(stack) == 1 for stack in stacks):
         return [stack[0].path for stack in stacks]
@@ -87,11 +91,11 @@ def dicom_images(files: Sequence[Path]) -> list[Path]:
     return [files[0].parent]
 
 
-def _read_series(folder: Path) -> list[Slice]:
+def _read_series(folder: Path) -> list[_SliceHeader]:
     return _only_stack(_stacks([file for file in visible_entries(folder) if is_dicom(file)]), folder)
 
 
-def _only_stack(stacks: list[list[Slice]], folder: Path) -> list[Slice]:
+def _only_stack(stacks: list[list[_SliceHeader]], folder: Path) -> list[_SliceHeader]:
     if not stacks:
         raise InputError(f"{folder}: holds no DICOM image")
     if len(stacks) > 1:
@@ -100,7 +104,7 @@ def _only_stack(stacks: list[list[Slice]], folder: Path) -> list[Slice]:
     return stacks[0]
 
 
-def _stack_slices(slices: Sequence[Slice], folder: Path) -> tuple[list[Path], np.ndarray]:
+def _stack_slices(slices: Sequence[_SliceHeader], folder: Path) -> tuple[list[Path], np.ndarray]:
     """The files in order, and the (3, 4) map from voxel index to LPS. A tilted gantry makes it a shear."""
     first = slices[0]
     if first.axes is None or first.spacing is None:
@@ -115,9 +119,9 @@ def _stack_slices(slices: Sequence[Slice], folder: Path) -> tuple[list[Path], np
     order = np.argsort(heights)
     files, positions, gaps = [slices[index].path for index in order], positions[order], np.diff(heights[order])
     if gaps.min() <= 1e-3 * min(first.spacing):
-        twin = int(gaps.argmin())
+        repeated = int(gaps.argmin())
         raise InputError(
-            f"{folder}: {files[twin].name} and {files[twin + 1].name} lie at the same place; "
+            f"{folder}: {files[repeated].name} and {files[repeated + 1].name} lie at the same place; "
             "keep one echo, phase or copy in the folder"
         )
     step = (positions[-1] - positions[0]) / (len(files) - 1)
@@ -131,7 +135,10 @@ def _stack_slices(slices: Sequence[Slice], folder: Path) -> tuple[list[Path], np
 
 
 def open_dicom(path: Path) -> OpenImage:
-    """One file, or the one series of a folder. ITK decodes it, rescales it and inverts MONOCHROME1."""
+    """Open one file, or the one series of a folder. ITK decodes it, rescales it and inverts MONOCHROME1.
+
+    Raises `InputError` unless there is exactly one image, with evenly spaced slices of one size and orientation.
+    """
     slices = _read_series(path) if path.is_dir() else [one for one in [_read_slice(path)] if one]
     if not slices:
         raise InputError(f"{path}: this DICOM file holds no image")
@@ -142,7 +149,7 @@ def open_dicom(path: Path) -> OpenImage:
     return OpenImage(str(path), grid, lambda: _read_stack(files, grid.size))
 
 
-def _open_single(header: Slice) -> OpenImage:
+def _open_single(header: _SliceHeader) -> OpenImage:
     opened = open_with_itk(header.path, "GDCMImageIO")
     grid = opened.grid
     # ITK, and so Slicer, looks at one spacing tag for each kind of image, and shows 1 mm if the size is in another.
@@ -153,7 +160,7 @@ def _open_single(header: Slice) -> OpenImage:
 
 
 def _read_stack(files: Sequence[Path], size: tuple[int, ...]) -> np.ndarray:
-    """Slice by slice, since each may have its own slope and so its own number type."""
+    """Read slice by slice, since each may have its own rescale slope and thus its own number type."""
     volume = np.empty(size[::-1], dtype=np.uint8)
     for index, file in enumerate(files):
         layer = open_with_itk(file, "GDCMImageIO").read_pixels().T

@@ -1,4 +1,4 @@
-"""Between SimpleITK and our grids and arrays."""
+"""Reading and writing through SimpleITK, and converting its images to grids and arrays."""
 
 import re
 from collections.abc import Callable
@@ -18,12 +18,18 @@ _LUMINANCE = np.array([19595, 38470, 7471], dtype=np.uint32)  # in 65536ths, as 
 
 @dataclass(frozen=True)
 class OpenImage:
+    """An image whose header has been read. `name` is for messages."""
+
     name: str
     grid: Grid
     read_pixels: Callable[[], np.ndarray]  # grey values, indexed [x, y(, z)]
 
 
 def read_header(path: Path, image_io: str) -> sitk.ImageFileReader:
+    """A reader of `path`, with its header read by the ITK class named `image_io`.
+
+    Raises `InputError` for a path that is not valid Unicode, and ITK's `RuntimeError` for an unreadable file.
+    """
     if re.search("[\ud800-\udfff]", str(path)):  # SimpleITK would abort the whole process
         raise InputError(f"{str(path)!a}: the path has letters in an old encoding; rename it")
     reader = sitk.ImageFileReader()
@@ -34,11 +40,13 @@ def read_header(path: Path, image_io: str) -> sitk.ImageFileReader:
 
 
 def open_with_itk(path: Path, image_io: str) -> OpenImage:
+    """Open `path` with the ITK class named `image_io`."""
     reader = read_header(path, image_io)
     return OpenImage(str(path), grid_of(reader, str(path)), lambda: pixels_of(reader.Execute(), str(path)))
 
 
 def grid_of(header: sitk.Image | sitk.ImageFileReader, name: str) -> Grid:
+    """The grid of a SimpleITK image or header. Raises `InputError`, with `name`, if it is 4D or not usable."""
     size = header.GetSize()
     if prod(size[3:]) > 1:
         raise InputError(f"{name}: holds {prod(size[3:])} volumes; save each channel or time point as its own file")
@@ -48,6 +56,19 @@ def grid_of(header: sitk.Image | sitk.ImageFileReader, name: str) -> Grid:
 
 
 def checked_grid(size: tuple[int, ...], index_to_physical: np.ndarray, name: str) -> Grid:
+    """Make a grid in millimetres from a header's values, without its axes of one voxel.
+
+    Args:
+        size: The number of voxels along each axis.
+        index_to_physical: The affine matrix, with a column for each axis and one for the origin.
+        name: The image's name, for messages.
+
+    Returns:
+        A grid of two or three axes.
+
+    Raises:
+        InputError: If the image exceeds `MAX_VOXELS`, has fewer than two axes, or the matrix is singular or not finite.
+    """
     shown = " x ".join(map(str, size))
     if prod(size) > MAX_VOXELS:
         raise InputError(f"{name}: {shown} is more than the limit of {MAX_VOXELS:,} voxels")
@@ -60,8 +81,8 @@ def checked_grid(size: tuple[int, ...], index_to_physical: np.ndarray, name: str
     return Grid(tuple(size[axis] for axis in kept), matrix, "mm")
 
 
-class _Owner:
-    """Keeps an image alive for as long as an array looks at its memory."""
+class _ArrayOwner:
+    """Keeps an image alive for as long as an array views its memory."""
 
     def __init__(self, image: sitk.Image) -> None:
         self.image = image
@@ -69,8 +90,11 @@ class _Owner:
 
 
 def pixels_of(image: sitk.Image, name: str) -> np.ndarray:
-    """Grey values, without a copy. Nothing may change `image` afterwards."""
-    pixels = np.asarray(_Owner(image)).squeeze()
+    """The grey values of `image`, indexed [x, y(, z)]. They may share its memory, so do not modify it afterwards.
+
+    Colour becomes luminance. Raises `InputError`, with `name`, for complex values and for other kinds of channels.
+    """
+    pixels = np.asarray(_ArrayOwner(image)).squeeze()
     components = image.GetNumberOfComponentsPerPixel()
     # Two or four components of a volume are channels rather than colours with transparency.
     if pixels.dtype.kind == "c" or (components not in (1, 3) and (components > 4 or pixels.ndim > 3)):
@@ -88,7 +112,7 @@ def _grey(colours: np.ndarray) -> np.ndarray:
 
 
 def write_image(image: sitk.Image, path: Path) -> None:
-    """For use within `atomic_write`, which reports the failure."""
+    """Write a compressed `image` to `path`. Raises `OSError`, which an enclosing `atomic_write` reports."""
     try:
         sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
     except RuntimeError as error:
@@ -96,6 +120,6 @@ def write_image(image: sitk.Image, path: Path) -> None:
 
 
 def cause_of(error: Exception) -> str:
-    """One line, without the places in ITK's source code and the error number that it appends, often stale."""
+    """An `error`'s message as one line, without ITK's source locations and its appended errno, which is often stale."""
     message = re.sub(r"\w+ ?\(0x[0-9a-f]+\): |\nReason: .*", "", str(error).rpartition("ERROR: ")[2])
     return " ".join(message.split())[:200]

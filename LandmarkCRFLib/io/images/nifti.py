@@ -1,4 +1,4 @@
-"""NIfTI, placed by ITK's rules as Slicer places it, and guarded where ITK would read wrong voxels without a word."""
+"""NIfTI, placed by ITK's rules as in Slicer, with guards where ITK would silently read wrong voxels."""
 
 import gzip
 import os
@@ -29,8 +29,9 @@ _FLOAT_TYPES = {"16": "f4", "64": "f8"}
 
 
 def open_nifti(path: Path) -> OpenImage:
-    with _unmistakable(path) as alias:
-        header = _forgiving_skew(lambda: read_header(alias, "NiftiImageIO"))
+    """Open a `.nii` or `.nii.gz` file. Raises `InputError` for a sheared sform, and on reading for a truncated file."""
+    with _path_for_itk(path) as itk_path:
+        header = _allowing_skew(lambda: read_header(itk_path, "NiftiImageIO"))
     grid = grid_of(header, str(path))
     if (
         header.GetMetaData("qform_code") == "0"
@@ -41,26 +42,29 @@ def open_nifti(path: Path) -> OpenImage:
 
     def read_pixels() -> np.ndarray:
         _refuse_truncated(header, path)
-        with _unmistakable(path) as alias:
-            pixels = pixels_of(_forgiving_skew(lambda: sitk.ReadImage(str(alias), imageIO="NiftiImageIO")), str(path))
+        with _path_for_itk(path) as itk_path:
+            pixels = pixels_of(_allowing_skew(lambda: sitk.ReadImage(str(itk_path), imageIO="NiftiImageIO")), str(path))
         return _with_nan_restored(pixels, header, path)
 
     return OpenImage(str(path), grid, read_pixels)
 
 
 @contextmanager
-def _unmistakable(path: Path) -> Iterator[Path]:
-    """ITK refuses an extension in mixed case, and takes the voxels of `a.nii.gz` from an `a.nii` beside it."""
+def _path_for_itk(path: Path) -> Iterator[Path]:
+    """Yield `path`, or a temporary copy where ITK would misread it.
+
+    ITK refuses an extension in mixed case, and takes the voxels of `a.nii.gz` from an `a.nii` beside it.
+    """
     written = path.name[-len(suffix_of(path)) :]
-    if (written.islower() or written.isupper()) and not (_is_packed(path) and path.with_suffix("").exists()):
+    if (written.islower() or written.isupper()) and not (_is_compressed(path) and path.with_suffix("").exists()):
         yield path
     else:
         with tempfile.TemporaryDirectory() as folder:
             yield shutil.copyfile(path, Path(folder, "image" + suffix_of(path)))
 
 
-def _forgiving_skew(read: Callable[[], _T]) -> _T:
-    """ITK opens a file with a skewed sform and no qform only if the environment allows it."""
+def _allowing_skew(read: Callable[[], _T]) -> _T:
+    """Call `read`, and retry with the environment variable that lets ITK open a skewed sform without a qform."""
     try:
         return read()
     except RuntimeError as error:
@@ -77,7 +81,7 @@ def _forgiving_skew(read: Callable[[], _T]) -> _T:
 
 
 def _with_exact_sform(grid: Grid, header: sitk.ImageFileReader, path: Path) -> Grid:
-    """ITK's straightening can move voxels further than the skew itself does, so a skewed sform is taken as it is."""
+    """Place the grid by a skewed sform as stored, since ITK's orthogonalization can move voxels more than the skew."""
     sform = np.array([header.GetMetaData(f"srow_{axis}").split() for axis in "xyz"], dtype=float)
     axes = sform[:, :3] / np.maximum(np.linalg.norm(sform[:, :3], axis=0), 1e-30)
     skew = np.abs(np.triu(axes.T @ axes, 1)).max()
@@ -89,43 +93,43 @@ def _with_exact_sform(grid: Grid, header: sitk.ImageFileReader, path: Path) -> G
     return checked_grid(header.GetSize()[:3], np.diag([-1, -1, 1]) @ sform * millimetres, str(path))
 
 
-def _is_packed(path: Path) -> bool:
+def _is_compressed(path: Path) -> bool:
     return suffix_of(path).endswith(".gz")
 
 
-def _open_unpacked(path: Path) -> BufferedIOBase:
+def _open_decompressed(path: Path) -> BufferedIOBase:
     with path.open("rb") as file:
         is_gzip = file.read(2) == b"\x1f\x8b"
     return gzip.open(path) if is_gzip else path.open("rb")
 
 
-def _first_voxel(header: sitk.ImageFileReader) -> int:
+def _voxel_offset(header: sitk.ImageFileReader) -> int:
     return max(int(float(header.GetMetaData("vox_offset"))), 348)
 
 
 def _refuse_truncated(header: sitk.ImageFileReader, path: Path) -> None:
-    """ITK fills in what a broken download lacks."""
+    """Raise if the file is shorter than its header says. ITK would silently fill in the missing voxels."""
     sides = [int(header.GetMetaData(f"dim[{axis}]")) for axis in range(1, int(header.GetMetaData("dim[0]")) + 1)]
-    expected = _first_voxel(header) + prod(max(side, 1) for side in sides) * int(header.GetMetaData("bitpix")) // 8
+    expected = _voxel_offset(header) + prod(max(side, 1) for side in sides) * int(header.GetMetaData("bitpix")) // 8
     with path.open("rb") as file:
         file.seek(-4, os.SEEK_END)
-        if _is_packed(path) and int.from_bytes(file.read(), "little") == expected % 2**32:
-            return  # gzip ends with the unpacked length
-    with _open_unpacked(path) as unpacked:
-        unpacked.seek(expected - 1)
-        if not unpacked.read(1):
+        if _is_compressed(path) and int.from_bytes(file.read(), "little") == expected % 2**32:
+            return  # a gzip file ends with its uncompressed length
+    with _open_decompressed(path) as decompressed:
+        decompressed.seek(expected - 1)
+        if not decompressed.read(1):
             raise InputError(f"{path}: the file ends before its last voxel")
 
 
 def _with_nan_restored(pixels: np.ndarray, header: sitk.ImageFileReader, path: Path) -> np.ndarray:
-    """ITK reads NaN as 0, which in a CT is water. That matters only where 0 is not the darkest value."""
+    """Restore the non-finite values that ITK reads as 0, which in CT is water. Only needed if 0 is not the minimum."""
     stored = _FLOAT_TYPES.get(header.GetMetaData("datatype"))
     if not stored or header.GetNumberOfComponents() > 1 or pixels.min() >= 0 or pixels.all():
         return pixels
     restored = pixels.T.copy()
-    with _open_unpacked(path) as file:
+    with _open_decompressed(path) as file:
         dtype = np.dtype(("<" if int.from_bytes(file.read(4), "little") == 348 else ">") + stored)
-        file.seek(_first_voxel(header))
+        file.seek(_voxel_offset(header))
         for layer in restored:
             values = np.frombuffer(file.read(layer.size * dtype.itemsize), dtype).reshape(layer.shape)
             np.copyto(layer, values, where=~np.isfinite(values))

@@ -1,4 +1,4 @@
-"""PNG, JPEG, TIFF and BMP. Pillow decodes them fastest; ITK says where Slicer would place them."""
+"""PNG, JPEG, TIFF and BMP. Pillow decodes them, as it is fastest, and ITK's header gives their placement in Slicer."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -17,13 +17,17 @@ from .itk import OpenImage, checked_grid, grid_of, open_with_itk, pixels_of, rea
 PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp"}
 
 _READERS = {"JPEG": "JPEGImageIO", "PNG": "PNGImageIO", "BMP": "BMPImageIO", "TIFF": "TIFFImageIO"}
-_ORIENTATION, _PHOTOMETRIC = 274, 262  # tags
+_ORIENTATION, _PHOTOMETRIC = 274, 262  # TIFF and EXIF tag numbers
 
 
 def open_picture(path: Path) -> OpenImage:
+    """Open a picture, whose format is recognized by its content. Its grid is in pixels.
+
+    Raises `InputError` if it is in another format, exceeds `MAX_PICTURE_PIXELS` or is rotated by an EXIF tag.
+    """
     try:
         with _open(path) as picture:
-            opened = _open_known(picture, path)
+            opened = _open_identified(picture, path)
     except PIL.Image.DecompressionBombError as error:
         raise _too_large(path) from error
     except PIL.UnidentifiedImageError as error:
@@ -41,7 +45,7 @@ def _too_large(path: Path) -> InputError:
     return InputError(f"{path}: more than the limit of {MAX_PICTURE_PIXELS:,} pixels")
 
 
-def _open_known(picture: PIL.Image.Image, path: Path) -> OpenImage:
+def _open_identified(picture: PIL.Image.Image, path: Path) -> OpenImage:
     if prod(picture.size) > MAX_PICTURE_PIXELS:
         raise _too_large(path)
     kind = "JPEG" if picture.format == "MPO" else str(picture.format)
@@ -58,11 +62,11 @@ def _open_known(picture: PIL.Image.Image, path: Path) -> OpenImage:
         header = read_header(path, _READERS[kind])
     grid = grid_of(header, str(path)) if header else checked_grid(picture.size, np.eye(2, 3), str(path))
     # Pillow would cut colours down to 8 bits, and read only the first page of a stack.
-    is_deep = header and picture.mode != "P" and header.GetPixelID() not in (sitk.sitkUInt8, sitk.sitkVectorUInt8)
+    is_high_depth = header and picture.mode != "P" and header.GetPixelID() not in (sitk.sitkUInt8, sitk.sitkVectorUInt8)
     is_white_zero = kind == "TIFF" and tags.get(_PHOTOMETRIC) == 0
 
     def read_pixels() -> np.ndarray:
-        if header and (is_deep or len(grid.size) > 2):
+        if header and (is_high_depth or len(grid.size) > 2):
             pixels = pixels_of(header.Execute(), str(path))
             return (-pixels if pixels.dtype.kind == "f" else ~pixels) if is_white_zero else pixels
         with _open(path) as again:

@@ -1,4 +1,4 @@
-"""Opening one image of any format: the header at once, and the pixels when asked."""
+"""Opening an image of any format: the header is read at once, and the pixels on demand."""
 
 import zlib
 from collections.abc import Iterator
@@ -18,20 +18,32 @@ from .pictures import PICTURE_SUFFIXES, open_picture
 
 _NIFTI_SUFFIXES = {".nii", ".nii.gz"}
 _READERS = {".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO", ".mha": "MetaImageIO", ".mhd": "MetaImageIO"}
-IMAGE_SUFFIXES = PICTURE_SUFFIXES | _NIFTI_SUFFIXES | set(_READERS)  # DICOM is known by its content
+IMAGE_SUFFIXES = PICTURE_SUFFIXES | _NIFTI_SUFFIXES | set(_READERS)  # DICOM is recognized by its content
 
 
 def open_image(source: PathLike | sitk.Image) -> OpenImage:
+    """Read an image's header.
+
+    Args:
+        source: An image file, a folder of one DICOM series, or a SimpleITK image.
+
+    Returns:
+        The grid, and a function that reads the pixels.
+
+    Raises:
+        InputError: If the source is missing, damaged, too large or in no supported format. Reading the pixels raises it
+            too.
+    """
     if isinstance(source, sitk.Image):
         name = "the image"
-        # The copy is ours alone, whatever the caller does to the image later.
+        # A copy-on-write copy keeps the pixels unchanged if the caller later modifies the image.
         return OpenImage(name, grid_of(source, name), lambda: pixels_of(sitk.Image(source), name))
     path = Path(source)
-    with reading(path):
+    with reporting_image_errors(path):
         opened = _open_file(path)
 
     def read_pixels() -> np.ndarray:
-        with reading(path):
+        with reporting_image_errors(path):
             return opened.read_pixels()
 
     return replace(opened, read_pixels=read_pixels)
@@ -53,7 +65,8 @@ def _open_file(path: Path) -> OpenImage:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reporting_image_errors(path: Path) -> Iterator[None]:
+    """Convert the errors of the image libraries in the block to an `InputError` that names `path`."""
     try:
         yield
     except InputError:
