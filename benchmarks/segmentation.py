@@ -26,6 +26,7 @@ def count_processor_time() -> None:
 
 
 def measure(folder: Path, output: Path, *, localize: bool, reuse: bool) -> list[str]:
+    """The table's cells for the data set in `folder`. `localize` also trains a model; `reuse` trains no segmenter."""
     training, test = lcrf.read_dataset(folder, "train"), lcrf.read_dataset(folder, "test")
     file, started = output / "segmenter.lcrf", clock()
     if not reuse:
@@ -55,6 +56,7 @@ def measure(folder: Path, output: Path, *, localize: bool, reuse: bool) -> list[
 
 
 def main() -> None:
+    """Parse the command line and print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", metavar="DATA_FOLDER", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True, help="keeps each segmenter and its overlaps.csv")

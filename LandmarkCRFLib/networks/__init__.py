@@ -1,1 +1,1 @@
-"""The torch plumbing that all networks share. Only `availability` may be imported where torch is lacking."""
+"""The layers, training loop and storage that all networks share. Only `availability` can be imported without torch."""

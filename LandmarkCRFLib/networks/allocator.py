@@ -1,4 +1,4 @@
-"""Keeps freed memory at hand while a network trains."""
+"""Stops glibc's allocator from returning freed memory to the system while a network trains."""
 
 import ctypes
 import platform
@@ -10,8 +10,11 @@ _LARGEST_BLOCK = 32 << 20  # where glibc's own adjustment of the second ends; it
 
 
 @contextmanager
-def memory_kept() -> Iterator[None]:
-    """glibc gives large temporaries back to the system; faulting them in again took a quarter of a network's time."""
+def retain_freed_memory() -> Iterator[None]:
+    """Keep freed memory in the process until the block ends. Does nothing without glibc.
+
+    Otherwise, page faults on large temporaries take about a quarter of a training step.
+    """
     if platform.libc_ver()[0] != "glibc":
         yield
         return

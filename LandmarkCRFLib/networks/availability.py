@@ -1,4 +1,4 @@
-"""torch is optional, so whatever needs it asks here first."""
+"""The check that torch, an optional dependency, is installed."""
 
 from importlib.util import find_spec
 
@@ -6,10 +6,10 @@ from ..errors import InputError
 
 
 class TorchMissingError(InputError):
-    """Has its own type, so that a front end can offer the installation."""
+    """PyTorch is needed and not installed. A front end can catch this to offer the installation."""
 
 
 def require_torch(purpose: str) -> None:
-    """Does not import it, which takes seconds."""
+    """Raise TorchMissingError, naming `purpose`, if torch is not installed. Avoids the import, which takes seconds."""
     if find_spec("torch") is None:
         raise TorchMissingError(f"{purpose} needs PyTorch; install it with: pip install 'torch>=2.2'")

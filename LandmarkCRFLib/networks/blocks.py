@@ -1,7 +1,7 @@
 """Layers for two or three dimensions.
 
-They normalize by batch: on a CPU that is up to three times faster than by group or instance, and a trained network's
-answer at one place does not depend on how much of the image it is shown. Train on at least two images a step.
+They use batch normalization: on a CPU it is up to three times faster than group or instance normalization, and a
+trained network's output at a voxel does not depend on the size of its input. Train on at least two images a step.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,23 +15,23 @@ from torch import nn
 Size = int | tuple[int, ...]  # for all axes, or for each
 
 
-class _Guarded(nn.modules.conv._ConvNd):
+class _Float32Fallback(nn.modules.conv._ConvNd):
     """Trains in float32 where oneDNN's bfloat16 gradient of the kernel is wrong (seen with torch 2.13, AVX-512)."""
 
     def _conv_forward(self, features: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
         thin = min(features.shape[2:]) <= 2
-        ragged = max(self.dilation) > 1 and bool(self.in_channels % 16 or self.out_channels % 16)
-        if not (self.training and features.is_cpu and (thin or ragged)):
+        unaligned = max(self.dilation) > 1 and bool(self.in_channels % 16 or self.out_channels % 16)
+        if not (self.training and features.is_cpu and (thin or unaligned)):
             return super()._conv_forward(features, weight, bias)  # type: ignore[safe-super]
         with torch.autocast("cpu", enabled=False):
             return super()._conv_forward(features.float(), weight, bias).to(features.dtype)  # type: ignore[safe-super]
 
 
-class _Convolution2(_Guarded, nn.Conv2d):
+class _Convolution2(_Float32Fallback, nn.Conv2d):
     pass
 
 
-class _Convolution3(_Guarded, nn.Conv3d):
+class _Convolution3(_Float32Fallback, nn.Conv3d):
     pass
 
 
@@ -41,7 +41,7 @@ _NORM: dict[int, Any] = {2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Layers made inside start from the same weights each time, and the caller's random state is left alone."""
+    """Seed torch's CPU generator with `seed` inside the block, and restore the caller's random state after it."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed % 2**63)
         yield
@@ -50,7 +50,10 @@ def seeded(seed: int) -> Iterator[None]:
 def convolution(
     dimension: int, inputs: int, outputs: int, kernel: Size = 3, stride: Size = 1, dilation: Size = 1
 ) -> nn.Sequential:
-    """With normalization and ReLU. For an odd kernel, output `i` is centred on input `stride * i`."""
+    """A padded convolution from `inputs` to `outputs` channels, then batch normalization and ReLU.
+
+    For an odd kernel, output `i` is centred on input `stride * i`.
+    """
     kernels, dilations = ((size,) * dimension if isinstance(size, int) else size for size in (kernel, dilation))
     padding = tuple(size // 2 * gap for size, gap in zip(kernels, dilations, strict=True))
     return nn.Sequential(
@@ -61,19 +64,23 @@ def convolution(
 
 
 def enlarged(coarse: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-    """Undoes a stride by repeating values. A transposed convolution would lose the quick memory layout in 3D."""
+    """Upsample `coarse` to the grid of `like`, by nearest neighbour.
+
+    A transposed convolution would lose the channels-last memory layout in 3D.
+    """
     with torch.autocast(coarse.device.type, enabled=False):
         return nn.functional.interpolate(coarse, like.shape[2:])
 
 
 class Residual(nn.Module):
-    """Adds the result of `depth` convolutions to its input."""
+    """A residual block of `depth` convolutions with `width` channels."""
 
     def __init__(self, dimension: int, width: int, depth: int = 1, kernel: Size = 3, dilation: Size = 1) -> None:
         super().__init__()
         self.layers = nn.Sequential(*(convolution(dimension, width, width, kernel, 1, dilation) for _ in range(depth)))
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
+        """The sum of `features` and the convolutions' output."""
         return features + self.layers(features)
 
 
@@ -101,15 +108,18 @@ class EncoderDecoder(nn.Module):
         self.merge = nn.ModuleList(Residual(dimension, width) for width in widths[:-1])
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
+        """The features of a batch (image, channel, *grid)."""
         return self.decode(self.encode(images))
 
     def encode(self, images: torch.Tensor) -> list[torch.Tensor]:
+        """The encoder's features at each level, finest first."""
         levels = [images]
         for down in self.down:
             levels.append(down(levels[-1]))
         return levels[1:]
 
     def decode(self, levels: Sequence[torch.Tensor]) -> torch.Tensor:
+        """Merge the `levels` from `encode`, coarse to fine, with additive skip connections."""
         features = levels[-1]
         for skip, up, merge in reversed(list(zip(levels, self.up, self.merge, strict=False))):
             features = merge(skip + enlarged(up(features), skip))

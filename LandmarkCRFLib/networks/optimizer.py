@@ -1,48 +1,89 @@
-"""Adam, with orthogonalized steps (Muon; Jordan et al., 2024) for the hidden convolutions."""
+"""Muon (orthogonalized momentum; Jordan et al., 2024) for the hidden convolutions, and Adam for all other weights."""
+
+from itertools import accumulate
 
 import torch
 from torch import nn
 
+from ..adam import adam_update, bias_correction
+
 _MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
-_DECAY = 0.05
-_FEWEST_ROWS = 8  # below this, a kernel is too thin a matrix to gain
+_EPSILON = 1e-10
+_WEIGHT_DECAY = 0.05
+_MIN_CHANNELS = 8  # with fewer, a kernel is too thin a matrix to gain from orthogonalization
 
 
 class Optimizer:
-    """Its whole state exists from the start as named tensors, so a checkpoint can be checked against it."""
+    """Updates the trainable parameters of `network`.
+
+    Its whole state exists from the start as named tensors, so a checkpoint can be validated against it.
+    """
 
     def __init__(self, network: nn.Module) -> None:
-        self._weights = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
-        self.state = {f"mean.{name}": torch.zeros_like(weight) for name, weight in self._weights.items()}
-        self.state |= {
-            f"square.{name}": torch.zeros_like(weight) for name, weight in self._weights.items() if not _hidden(weight)
-        }
+        weights = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
+        self._kernels = {name: weight for name, weight in weights.items() if _is_hidden_kernel(weight)}
+        self._others = {name: weight for name, weight in weights.items() if name not in self._kernels}
+        self._momenta = {name: torch.zeros_like(kernel) for name, kernel in self._kernels.items()}
+        # Adam's tensors are many and small, so they are updated as one vector. Row 0 is the mean, row 1 the square.
+        self._sizes = [weight.numel() for weight in self._others.values()]
+        self._moments = next(network.parameters()).new_zeros(2, sum(self._sizes))
+
+    @property
+    def state(self) -> dict[str, torch.Tensor]:
+        """The running moments by name, as views until the next step: copying into them restores a checkpoint."""
+        state = {f"mean.{name}": momentum for name, momentum in self._momenta.items()}
+        for (name, weight), (mean, square) in zip(
+            self._others.items(), self._moments.split(self._sizes, 1), strict=True
+        ):
+            state |= {f"mean.{name}": mean.view_as(weight), f"square.{name}": square.view_as(weight)}
+        return state
 
     @torch.no_grad()
     def step(self, rate: float, number: int, half: torch.dtype | None) -> None:
-        """Either kind of step changes a weight by about `rate`. The first step has the number 0."""
-        for name, weight in self._weights.items():
-            if (gradient := weight.grad) is None:
-                continue
-            mean = self.state[f"mean.{name}"].lerp_(gradient, 1 - _MOMENTUM)
-            if _hidden(weight):
-                # With channels last, these are views and not copies.
-                ahead = gradient.lerp(mean, _MOMENTUM).movedim(1, -1)
-                matrix = _orthogonalized(ahead.flatten(1), torch.bfloat16 if half == torch.bfloat16 else torch.float32)
-                weight.mul_(1 - rate * _DECAY)
-                weight.movedim(1, -1).add_(matrix.reshape(ahead.shape), alpha=-0.3 * rate * max(matrix.shape) ** 0.5)
-            else:
-                square = self.state[f"square.{name}"].lerp_(gradient * gradient, 1 - _SQUARE_MOMENTUM)
-                unbiased = (1 - _SQUARE_MOMENTUM ** (number + 1)) ** 0.5 / (1 - _MOMENTUM ** (number + 1))
-                weight.addcdiv_(mean, square.sqrt().add_(1e-10), value=-rate * unbiased)
+        """Change each weight that has a gradient by about `rate`.
+
+        Args:
+            rate: The learning rate.
+            number: The count of earlier steps.
+            half: The device's reduced precision. Orthogonalization uses it if it is bfloat16.
+        """
+        self._muon_step(rate, torch.bfloat16 if half == torch.bfloat16 else torch.float32)
+        if self._others:
+            self._adam_step(rate, number)
 
     def move(self, device: str) -> None:
-        self.state = {name: tensor.to(device) for name, tensor in self.state.items()}
+        """Move the state to `device`, after the network has moved there."""
+        self._momenta = {name: momentum.to(device) for name, momentum in self._momenta.items()}
+        self._moments = self._moments.to(device)
+
+    def _muon_step(self, rate: float, dtype: torch.dtype) -> None:
+        for name, kernel in self._kernels.items():
+            if (gradient := kernel.grad) is None:
+                continue
+            momentum = self._momenta[name].lerp_(gradient, 1 - _MOMENTUM)
+            # With channels last, moving the axis and flattening make views and not copies.
+            nesterov = gradient.lerp(momentum, _MOMENTUM).movedim(1, -1)
+            matrix = _orthogonalized(nesterov.flatten(1), dtype)
+            kernel.mul_(1 - rate * _WEIGHT_DECAY)
+            kernel.movedim(1, -1).add_(matrix.reshape(nesterov.shape), alpha=-0.3 * rate * max(matrix.shape) ** 0.5)
+
+    def _adam_step(self, rate: float, number: int) -> None:
+        weights, rates = self._others.values(), (1 - _MOMENTUM, 1 - _SQUARE_MOMENTUM)
+        gradient = torch.cat([(torch.zeros_like(one) if one.grad is None else one.grad).flatten() for one in weights])
+        size, before = rate * bias_correction(number + 1, *rates), self._moments
+        mean, square, change = adam_update(gradient, before[0], before[1], size, *rates, _EPSILON, torch.sqrt)
+        self._moments, start = torch.stack([mean, square]), 0
+        for weight, end in zip(weights, accumulate(self._sizes), strict=True):
+            if weight.grad is None:
+                self._moments[:, start:end] = before[:, start:end]
+            else:
+                weight.sub_(change[start:end].view_as(weight))
+            start = end
 
 
-def _hidden(weight: torch.Tensor) -> bool:
-    """A kernel with extent. Those of size one are a network's heads, whose outputs each learn at their own pace."""
-    return weight.ndim >= 4 and min(weight.shape[:2]) >= _FEWEST_ROWS and max(weight.shape[2:]) > 1
+def _is_hidden_kernel(weight: torch.Tensor) -> bool:
+    """Kernels of size one are left to Adam: they include the heads, whose outputs each need their own step size."""
+    return weight.ndim >= 4 and min(weight.shape[:2]) >= _MIN_CHANNELS and max(weight.shape[2:]) > 1
 
 
 def _orthogonalized(matrix: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:

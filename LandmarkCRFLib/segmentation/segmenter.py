@@ -1,30 +1,30 @@
-"""A trained segmenter, and the way from a scan and its landmarks to masks."""
+"""A trained segmenter: from an image and its landmarks to masks."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
-import torch
-from torch import nn
 
+from ..components import Component
 from ..data.masks import Masks
 from ..data.scan import Scan, Source
 from ..data.validation import scan_for
 from ..errors import InputError
 from ..geometry.grids import Geometry, Unit
 from ..geometry.landmarks import Positions
+from ..io.archive import write_component
 from ..io.files import PathLike
 from ..limits import MAX_COORDINATE
 from ..names import name_key, some_of
-from ..networks.device import Device, Runner
-from .layout import Layout, Placement
+from .intensity import HistogramMatcher
 from .measures import Measures, measure
-from .patches import cut
-from .plan import SegmenterPlan
-from .projection import Claim, project, settle, vote
-from .vnet import network_input
+from .patches import crop_around
+from .placement import PlacementModel
+from .plan import SegmenterPlan, TrainingRecord
+from .projection import ProbabilityMap, project, resolve_overlaps
+from .schemas import MeasureConfig, PatchConfig, ProjectionConfig, SegmenterConfig
+from .vnet import Ensemble
 
 if TYPE_CHECKING:
     from ..model.model import Model
@@ -32,30 +32,59 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Segmenter:
+    """Segments the structure around each landmark. `train_segmenter` and `load_segmenter` make one.
+
+    Each field after `config` is stored as the part of the file that has its name.
+    """
+
     noun: ClassVar[str] = "segmenter"
 
-    names: tuple[str, ...]  # of the structures
-    landmarks: tuple[str, ...]  # those, and any others that tell how a patch is turned
-    channels: tuple[str, ...]
-    unit: Unit
-    plan: SegmenterPlan
-    layout: Layout
-    histogram: np.ndarray  # (channel, quantile)
-    mirror_axes: tuple[int, ...]
-    members: nn.ModuleList
-    steps: int  # that training took
+    config: SegmenterConfig
+    placement: PlacementModel
+    patch: PatchConfig
+    intensity: HistogramMatcher
+    ensemble: Ensemble
+    projection: ProjectionConfig
+    measures: MeasureConfig
+    training: TrainingRecord
 
     def __repr__(self) -> str:
         return f"<Segmenter of {len(self.names)} structures in {self.dimension}D, unit {self.unit}>"
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """The structures that it segments."""
+        return self.config.names
+
+    @property
+    def landmarks(self) -> tuple[str, ...]:
+        """The landmarks of those structures, and any others that orient the patches."""
+        return self.config.landmarks
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """The names of the image's channels, in the order that `segment` takes them."""
+        return self.config.channels
+
+    @property
+    def unit(self) -> Unit:
+        """The unit of length that images are read in."""
+        return self.config.unit
+
+    @property
     def dimension(self) -> int:
-        return len(self.plan.patch)
+        """2 or 3."""
+        return self.patch.dimension
 
-    def save(self, path: PathLike) -> None:
-        from .segmenter_file import write_segmenter
+    @property
+    def plan(self) -> SegmenterPlan:
+        """The settings that it was trained with. They are a record only."""
+        return self.training.plan
 
-        write_segmenter(self, path)
+    @property
+    def steps(self) -> int:
+        """The number of steps that training took."""
+        return self.training.steps
 
     def segment(
         self,
@@ -66,10 +95,22 @@ class Segmenter:
         keep: Masks | None = None,
         spacing_mm: float | None = None,
     ) -> Masks:
-        """The structure at each placed landmark. `source` and `positions` are as for a model, and in its result.
+        """Segment the structure at each placed landmark.
 
-        To segment some again, name them in `only` and pass the earlier masks as `keep`. The others stay as they are,
-        and lose no voxel to the new ones. Give all positions even then, since neighbours turn the patch.
+        Args:
+            source: The image, as for `Model.predict`.
+            positions: The landmarks by name, as in a model's result. Unknown names are ignored. Give all of them even
+                with `only`, since a landmark's neighbours orient its patch.
+            only: The structures to segment. Default: all.
+            keep: Earlier masks. Those not named in `only` are returned unchanged, and lose no voxel to the new ones.
+            spacing_mm: A picture's pixel size.
+
+        Returns:
+            The masks on the image's grid. A new one overlaps no other, and an empty one is left out.
+
+        Raises:
+            InputError: If the image is unreadable or does not fit the segmenter, no landmark is known, one lies
+                outside the image, or `keep` has another grid.
         """
         scan = scan_for(self, source, spacing_mm)
         geometry = scan.geometry
@@ -81,59 +122,99 @@ class Segmenter:
         if keep is not None and not _same_grid(keep.geometry, geometry):
             raise InputError(f"{scan.name}: the masks to keep are on the grid of another image")
         kept = {name: mask for name, mask in (keep or {}).items() if name_key(name) not in wanted}
-        claims = {}
+        maps = {}
         for name in self.names:
             landmark = self.landmarks.index(name)
-            is_due = name_key(name) in wanted and np.isfinite(points[landmark, 0])
-            if is_due and (claim := self._claim(scan, self.layout.place(points, landmark))):
-                claims[name] = claim
-        masks = settle(claims, kept.values()) | kept
+            is_requested = name_key(name) in wanted and np.isfinite(points[landmark, 0])
+            if is_requested and (found := self._probability_map(scan, points, landmark)):
+                maps[name] = found
+        masks = resolve_overlaps(maps, kept.values()) | kept
         return Masks(geometry, {name: masks[name] for name in self.names if name in masks} | masks)
 
+    def _probability_map(self, scan: Scan, points: np.ndarray, landmark: int) -> ProbabilityMap | None:
+        """Patches are never batched, so that a structure's result does not depend on which others are segmented."""
+        placement = self.placement.place(points, landmark)
+        if (crop := crop_around(scan, placement, self.patch)) is None:
+            return None
+        values, inside = self.intensity.match(crop).resample()
+        probabilities = self.ensemble.predict(values, inside, self.patch)
+        return project(probabilities, placement, self.patch, scan.geometry, self.projection)
+
     def measure(self, masks: Masks, positions: Positions) -> dict[str, Measures]:
-        """The volume and mean height of each mask. Height is taken along the structure's own upright axis."""
+        """Measure the volume and mean height of masks.
+
+        Args:
+            masks: From `segment`, or any others.
+            positions: The landmarks, as for `segment`. They tell which principal axis of a mask is its height.
+
+        Returns:
+            The measures of each mask, by name.
+
+        Raises:
+            InputError: If no landmark is known, or a position is impossible.
+        """
         points = self._points(positions, masks.geometry)
         rows = {name_key(name): row for row, name in enumerate(self.landmarks) if np.isfinite(points[row, 0])}
         found = {}
         for name, mask in masks.items():
             row = rows.get(name_key(name))
-            axes = np.eye(self.dimension) if row is None else self.layout.place(points, row).axes
-            found[name] = measure(mask, masks.geometry, axes)
+            axes = np.eye(self.dimension) if row is None else self.placement.place(points, row).axes
+            found[name] = measure(mask, masks.geometry, axes, self.measures)
         return found
 
     def knows_any(self, names: Iterable[str]) -> bool:
+        """Whether any of `names` is a structure that it segments."""
         return not set(map(name_key, self.names)).isdisjoint(map(name_key, names))
 
     def require_partner(self, model: "Model", shown: object) -> None:
-        """Refuse a model whose landmarks this cannot start from. `shown` names it."""
+        """Raise InputError if `model` has another dimension or none of the structures' landmarks. `shown` names it."""
         if model.dimension != self.dimension:
             raise InputError(f"{shown}: the model is {model.dimension}D, and the segmenter is {self.dimension}D")
         if not self.knows_any(model.names):
             raise InputError(f"{shown}: the model finds none of the segmenter's landmarks ({some_of(self.names)})")
 
-    @cached_property
-    def _runner(self) -> Runner[nn.ModuleList]:
-        return Runner(self.members)
+    def save(self, path: PathLike) -> None:
+        """Write the segmenter to one file, which holds no image, case name, path or code.
 
-    def _claim(self, scan: Scan, placement: Placement) -> Claim | None:
-        """Patches go through the network one by one, so that a structure's answer is the same in any company."""
-        plan = self.plan
-        if (around := cut(scan, placement, plan)) is None:
-            return None
-        values, inside = around.matched(around.quantiles(plan, len(self.channels)), self.histogram).sample(plan)
-        flips = [(), self.mirror_axes] if self.mirror_axes else [()]
-        views = torch.stack([values.flip([axis + 1 for axis in axes]) for axes in flips])
-        inputs = network_input(views, torch.stack([inside.flip(axes) for axes in flips]), plan)
+        Args:
+            path: The file, by convention ending in .lcrf.
 
-        def answers(members: nn.ModuleList, device: Device) -> np.ndarray:
-            chances = torch.stack([member(device.images(inputs)).sigmoid() for member in members], 1)
-            unflipped = [view.flip([axis + 1 for axis in axes]) for view, axes in zip(chances, flips, strict=True)]
-            return torch.stack(unflipped).mean(0).cpu().numpy()
+        Raises:
+            InputError: If it cannot be written. An earlier file then stays as it was.
+        """
+        write_component(path, self.to_component())
 
-        return project(vote(self._runner.run(answers)), placement, plan, scan.geometry)
+    def to_component(self) -> Component:
+        """The stored form."""
+        parts = {
+            "placement": self.placement.to_component(),
+            "patch": Component.of(self.patch),
+            "intensity": self.intensity.to_component(),
+            "ensemble": self.ensemble.to_component(),
+            "projection": Component.of(self.projection),
+            "measures": Component.of(self.measures),
+            "training": Component.of(self.training),
+        }
+        return Component.of(self.config, parts=parts)
+
+    @classmethod
+    def from_component(cls, stored: Component) -> "Segmenter":
+        """Read a segmenter in the current format. Raises ValueError or KeyError if `stored` is none."""
+        config, parts = stored.config(SegmenterConfig), stored.parts
+        patch, channels = parts["patch"].config(PatchConfig), len(config.channels)
+        return cls(
+            config=config,
+            placement=PlacementModel.from_component(parts["placement"], len(config.landmarks), patch.dimension),
+            patch=patch,
+            intensity=HistogramMatcher.from_component(parts["intensity"], channels),
+            ensemble=Ensemble.from_component(parts["ensemble"], channels, patch.dimension),
+            projection=parts["projection"].config(ProjectionConfig),
+            measures=parts["measures"].config(MeasureConfig),
+            training=parts["training"].config(TrainingRecord),
+        )
 
     def _points(self, positions: Positions, geometry: Geometry) -> np.ndarray:
-        """In the order of `landmarks`. Other names are left out, since a model may find more than this segments."""
+        """Physical coordinates in the order of `landmarks`, NaN where not placed. Unknown names are ignored."""
         rows = {name_key(name): row for row, name in enumerate(self.landmarks)}
         if positions and not self.knows_any(positions):
             raise InputError(f"the segmenter knows {some_of(self.names)}, and none of {some_of(positions)}")

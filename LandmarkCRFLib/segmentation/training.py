@@ -1,4 +1,4 @@
-"""From a data set with masks to a segmenter."""
+"""Trains a segmenter on a data set with masks."""
 
 from collections.abc import Callable, Mapping
 from time import perf_counter as clock
@@ -9,8 +9,10 @@ from ..data.dataset import Dataset
 from ..io.files import PathLike
 from ..networks.availability import require_torch
 from ..progress import Progress, part, silent
-from .layout import learn_layout, read_structures
-from .plan import SegmenterPlan, checked, make_plan
+from .placement import fit_placement
+from .plan import SegmenterPlan, TrainingRecord, checked, make_plan
+from .schemas import MeasureConfig, ProjectionConfig, SegmenterConfig
+from .structures import read_structures
 
 if TYPE_CHECKING:
     from .segmenter import Segmenter
@@ -28,51 +30,52 @@ def train_segmenter(
 ) -> "Segmenter":
     """Learn to segment the structures whose masks have the names of landmarks.
 
-    `settings` override the plan, which `on_plan` is shown before the long work. An interrupted run that had a
-    `checkpoint` file goes on from there. `on_warning` gets each warning of the data check, just before `on_plan`.
+    Args:
+        dataset: The training cases. Those without masks are left out.
+        settings: Values that override the plan; docs/segmentation.md lists them.
+        seed: Of the initial weights, the sampling and the augmentation.
+        progress: Called with the current stage and the fraction done.
+        checkpoint: A file for the state of training, from which an interrupted run resumes. Deleted on success.
+        on_plan: Called with the plan before the long work.
+        on_warning: Called with each warning of the data check, just before `on_plan`.
+
+    Returns:
+        The trained segmenter.
+
+    Raises:
+        TorchMissingError: If PyTorch is not installed.
+        SettingError: If a setting is unknown or out of range.
+        CheckpointError: If a file at `checkpoint` is not a checkpoint of this run.
+        InputError: If the data is wrong or has no usable mask, or training diverges. The others are kinds of it.
     """
     require_torch("Training a segmenter")
     started, given = clock(), checked(settings)
     findings = refuse_if_wrong(dataset)
-    names, structures = read_structures(dataset, part(progress, 0, 0.01))
-    layout = learn_layout(structures)
-    plan = make_plan(structures, layout, given)
+    landmarks, structures = read_structures(dataset, part(progress, 0, 0.01))
+    placement = fit_placement(structures)
+    plan = make_plan(structures, placement, given)
     if on_warning:  # only now, so that a refusal above is the only message
         for finding in findings:
             on_warning(str(finding))
     if on_plan:
         on_plan(plan)
 
-    import torch
-
-    from ..networks.blocks import seeded
-    from ..networks.checkpoint import checkpointing
-    from ..networks.fitting import Budget, Step, fit
-    from .examples import cut_examples
+    # These import torch, which takes seconds.
+    from .ensemble_training import train_ensemble
     from .segmenter import Segmenter
-    from .vnet import ensemble, segmentation_loss
+    from .training_patches import extract_patches
 
-    examples = cut_examples(dataset, structures, layout, plan, seed, part(progress, 0.01, 0.03))
-    with seeded(seed):
-        members = ensemble(plan, len(dataset.channels))
-
-    def loss(step: Step) -> torch.Tensor:
-        """Members start from other weights and draw other patches, so that their mistakes differ."""
-        losses = []
-        for member in members:
-            inputs, target, counted = examples.draw(step.random, max(2, plan.batch >> step.halvings))
-            odds = member(step.device.images(inputs))
-            losses.append(segmentation_loss(odds, step.device.tensor(target), step.device.tensor(counted)))
-        return torch.stack(losses).sum()
-
-    budget = Budget(max(plan.seconds - (clock() - started), plan.seconds / 2), plan.steps)
-    with checkpointing(checkpoint, (plan, seed), (one.values for one in examples.surroundings)) as saved:
-        steps = fit(
-            members, loss, budget, rate=plan.learning_rate, seed=seed, progress=part(progress, 0.03, 1),
-            stage="Training the V-Net", checkpoint=saved,
-        )  # fmt: skip
-    learned = tuple(names[landmark] for landmark in sorted({structure.landmark for structure in structures}))
+    patches = extract_patches(dataset, structures, placement, plan, seed, part(progress, 0.01, 0.03))
+    seconds = max(plan.seconds - (clock() - started), plan.seconds / 2)
+    ensemble, steps = train_ensemble(patches, seconds, seed, part(progress, 0.03, 1), checkpoint)
+    names = tuple(landmarks[row] for row in sorted({structure.landmark for structure in structures}))
     return Segmenter(
-        learned, names, dataset.channels, dataset.unit, plan, layout,
-        examples.histogram, examples.mirror_axes, members, steps,
-    )  # fmt: skip
+        config=SegmenterConfig(names, landmarks, dataset.channels, dataset.unit),
+        placement=placement,
+        patch=plan.patch_config(),
+        intensity=patches.matcher,
+        ensemble=ensemble,
+        projection=ProjectionConfig(keep_largest_component=plan.one_piece),
+        measures=MeasureConfig(),
+        training=TrainingRecord(plan, steps),
+    )

@@ -1,75 +1,106 @@
-"""A two-class V-Net (Milletari et al., 2016) that is small enough for a CPU, and its loss."""
+"""A two-class V-Net (Milletari et al., 2016) that is small enough for a CPU, and an ensemble of them."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.functional import binary_cross_entropy_with_logits
 
+from ..components import Component
 from ..networks.blocks import CONVOLUTION, EncoderDecoder
-from .patches import patch_points
-from .plan import SegmenterPlan
+from ..networks.device import Device, Runner
+from ..networks.weights import arrays_of, load_network
+from .patches import patch_coordinates
+from .schemas import PatchConfig, VNetConfig
 
 
 class VNet(nn.Module):
-    """Nothing is convolved on the patch's own grid, where most of the time would go.
+    """A V-Net with a strided first layer and a sub-pixel (pixel shuffle) head, for images with `channels` channels.
 
-    The first layer halves the grid, and the last gives each of its cells one answer for every voxel in it.
+    Nothing is convolved at the patch's full resolution, where most of the time would go.
     """
 
-    def __init__(self, plan: SegmenterPlan, channels: int) -> None:
+    def __init__(self, config: VNetConfig, channels: int) -> None:
         super().__init__()
-        dimension, strides = len(plan.patch), level_strides(plan)
-        depths = [plan.depth + (level > 0) for level in range(len(strides))]
-        self.cell = strides[0]
-        self.body = EncoderDecoder(dimension, channels + 1 + dimension, plan.widths, strides, depths)
-        self.head = CONVOLUTION[dimension](plan.widths[0], prod(self.cell), 1)
+        self.upscale = config.strides[0]
+        dimension = len(self.upscale)
+        self.body = EncoderDecoder(dimension, channels + 1 + dimension, config.widths, config.strides, config.depths)
+        self.head = CONVOLUTION[dimension](config.widths[0], prod(self.upscale), 1)
+        for layer in self.body.modules():
+            if isinstance(layer, nn.BatchNorm2d | nn.BatchNorm3d):
+                layer.eps = config.norm_epsilon
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        """From `network_input` to the log odds of the structure, as (patch, x, y[, z])."""
-        cells = self.head(self.body(inputs)).float()
-        grid, dimension = cells.shape[2:], len(self.cell)
+        """The structure's logits (patch, x, y[, z]) for a batch made by `network_input`."""
+        coarse = self.head(self.body(inputs)).float()
+        grid, dimension = coarse.shape[2:], len(self.upscale)
         order = [axis for k in range(1, dimension + 1) for axis in (dimension + k, k)]
-        voxels = cells.unflatten(1, self.cell).permute(0, *order)
-        sides = [count * side for count, side in zip(grid, self.cell, strict=True)]
-        return voxels.reshape(-1, *sides)[(..., *map(slice, inputs.shape[2:]))]
+        shuffled = coarse.unflatten(1, self.upscale).permute(0, *order)
+        sides = [count * factor for count, factor in zip(grid, self.upscale, strict=True)]
+        return shuffled.reshape(-1, *sides)[(..., *map(slice, inputs.shape[2:]))]
 
 
-def ensemble(plan: SegmenterPlan, channels: int) -> nn.ModuleList:
-    return nn.ModuleList(VNet(plan, channels) for _ in range(plan.members))
+def build_members(config: VNetConfig, channels: int) -> nn.ModuleList:
+    """The ensemble's untrained networks, for images with that many channels."""
+    return nn.ModuleList(VNet(config, channels) for _ in range(config.members))
 
 
-def level_strides(plan: SegmenterPlan) -> list[tuple[int, ...]]:
-    """An axis is halved unless it is short already, or much coarser than the others."""
-    size, spacing = np.array(plan.patch), np.array(plan.spacing)
-    strides = []
-    for _ in plan.widths:
-        stride = np.where((size >= 4) & (spacing < 2.5 * spacing.min()), 2, 1)
-        size, spacing = -(-size // stride), spacing * stride
-        strides.append(tuple(stride.tolist()))
-    return strides
+def network_input(values: torch.Tensor, inside: torch.Tensor, patch: PatchConfig, config: VNetConfig) -> np.ndarray:
+    """A batch of patches (patch, channel, x, y[, z]), with further channels appended to `values`.
 
-
-def network_input(values: torch.Tensor, inside: torch.Tensor, plan: SegmenterPlan) -> np.ndarray:
-    """Patches with two additions: where the image ends, and each voxel's place, which tells neighbours apart."""
-    places = patch_points(plan.patch, plan.spacing)[..., :-1] * torch.from_numpy(2 / plan.half_size).float()
-    parts = [values.movedim(1, -1), (~inside)[..., None].float(), places.expand(len(values), *places.shape)]
+    One is 1 where a voxel is not `inside` the image. The others are the voxel's coordinates, which tell the central
+    structure from its neighbours.
+    """
+    scales = torch.from_numpy(config.coordinate_scale / patch.half_extent).float()
+    coordinates = patch_coordinates(patch)[..., :-1] * scales
+    parts = [values.movedim(1, -1), (~inside)[..., None].float(), coordinates.expand(len(values), *coordinates.shape)]
     return torch.cat(parts, -1).movedim(-1, 1).numpy()
 
 
-def segmentation_loss(odds: torch.Tensor, target: torch.Tensor, counted: torch.Tensor) -> torch.Tensor:
-    """Generalized Dice loss, plus cross-entropy, which keeps the probabilities smooth enough to interpolate."""
-    entropy = binary_cross_entropy_with_logits(odds, target, counted, reduction="sum") / (target * counted).sum().add(1)
-    return generalized_dice_loss(odds.sigmoid(), target, counted) + entropy
+def majority_vote(probabilities: np.ndarray) -> np.ndarray:
+    """The median along the first axis. It exceeds a threshold where most members do, and can still be interpolated."""
+    return probabilities[0] if len(probabilities) == 1 else np.median(probabilities, axis=0)
 
 
-def generalized_dice_loss(chance: torch.Tensor, target: torch.Tensor, counted: torch.Tensor) -> torch.Tensor:
-    """The mean over patches of Sudre et al. (2017): each class weighs one over its squared size."""
-    chance, target, counted = chance.flatten(1), (target * counted).flatten(1), counted.flatten(1)
-    found, shared, true, total = (chance * counted).sum(1), (chance * target).sum(1), target.sum(1), counted.sum(1)
-    sizes = torch.stack([true, total - true])
-    overlaps = torch.stack([shared, total - true - found + shared])
-    sums = sizes + torch.stack([found, total - found])
-    weights = sizes.clamp(min=1) ** -2
-    return 1 - (2 * (weights * overlaps).sum(0) / (weights * sums).sum(0).clamp(min=1e-12)).mean()
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Trained V-Nets that vote on each voxel."""
+
+    config: VNetConfig
+    members: nn.ModuleList
+
+    def predict(self, values: torch.Tensor, inside: torch.Tensor, patch: PatchConfig) -> np.ndarray:
+        """The structure's probability at each voxel of one normalized patch, given as by `Crop.resample`.
+
+        Each member's prediction is averaged with that for the mirrored patch, if there are mirror axes.
+        """
+        flips = [(), self.config.mirror_axes] if self.config.mirror_axes else [()]
+        views = torch.stack([values.flip([axis + 1 for axis in axes]) for axes in flips])
+        inputs = network_input(views, torch.stack([inside.flip(axes) for axes in flips]), patch, self.config)
+
+        def infer(members: nn.ModuleList, device: Device) -> np.ndarray:
+            outputs = torch.stack([member(device.images(inputs)).sigmoid() for member in members], 1)
+            unflipped = [view.flip([axis + 1 for axis in axes]) for view, axes in zip(outputs, flips, strict=True)]
+            return torch.stack(unflipped).mean(0).cpu().numpy()
+
+        return majority_vote(self._runner.run(infer))
+
+    @cached_property
+    def _runner(self) -> Runner[nn.ModuleList]:
+        return Runner(self.members)
+
+    def to_component(self) -> Component:
+        """The stored form."""
+        return Component.of(self.config, arrays_of(self.members))
+
+    @classmethod
+    def from_component(cls, stored: Component, channels: int, dimension: int) -> "Ensemble":
+        """Read an ensemble for that many channels and axes. Raises ValueError or KeyError if `stored` is none."""
+        config = stored.config(VNetConfig)
+        if config.mirror_axes != tuple(axis for axis in range(dimension) if axis in config.mirror_axes):
+            raise ValueError("its mirror axes are wrong")
+        if set(map(len, config.strides)) != {dimension}:
+            raise ValueError("its strides are wrong")
+        return cls(config, load_network(stored, lambda: build_members(config, channels)))

@@ -17,7 +17,7 @@ from LandmarkCRFLib.networks.fitting import Budget, fit
 from LandmarkCRFLib.networks.weights import arrays_of
 
 
-class Pupil:
+class Learner:
     """Learns to shift an image by one pixel."""
 
     def __init__(self):
@@ -46,24 +46,24 @@ def stop_at(share):
 
 @pytest.mark.parametrize("device", [Device("cpu", None), Device("cpu", torch.bfloat16)], ids=["float32", "bfloat16"])
 def test_it_learns_in_either_precision(device):
-    pupil = Pupil()
-    assert fit(pupil.network, pupil.loss, Budget(1, 100), rate=0.03, device=device) == 100
-    assert np.mean(pupil.losses[-5:]) < 0.1 * pupil.losses[0]
-    assert not pupil.network.training
+    learner = Learner()
+    assert fit(learner.network, learner.loss, Budget(1, 100), rate=0.03, device=device) == 100
+    assert np.mean(learner.losses[-5:]) < 0.1 * learner.losses[0]
+    assert not learner.network.training
 
 
 def test_the_clock_ends_a_run_and_a_resumed_one_gets_only_the_rest(tmp_path, monkeypatch):
-    pupil = Pupil()
-    monkeypatch.setattr(fitting, "clock", lambda: float(len(pupil.losses)))  # a second a step
+    learner = Learner()
+    monkeypatch.setattr(fitting, "clock", lambda: float(len(learner.losses)))  # a second a step
     with checkpointing(tmp_path / "state", {}, []) as checkpoint:
         with pytest.raises(KeyboardInterrupt):
-            fit(pupil.network, pupil.loss, Budget(16), checkpoint=checkpoint, progress=stop_at(0.25))
-        assert len(pupil.losses) == 4
-        assert fit(pupil.network, pupil.loss, Budget(16), checkpoint=checkpoint) == len(pupil.losses) == 16
+            fit(learner.network, learner.loss, Budget(16), checkpoint=checkpoint, progress=stop_at(0.25))
+        assert len(learner.losses) == 4
+        assert fit(learner.network, learner.loss, Budget(16), checkpoint=checkpoint) == len(learner.losses) == 16
 
 
 def test_a_resumed_run_ends_like_an_unbroken_one_and_leaves_no_file(tmp_path):
-    path, whole, broken, resumed = tmp_path / "state", Pupil(), Pupil(), Pupil()
+    path, whole, broken, resumed = tmp_path / "state", Learner(), Learner(), Learner()
     fit(whole.network, whole.loss, Budget(1, 10))
     with pytest.raises(KeyboardInterrupt), checkpointing(path, {}, []) as checkpoint:
         fit(broken.network, broken.loss, Budget(1, 10), checkpoint=checkpoint, progress=stop_at(0.4))
@@ -75,11 +75,11 @@ def test_a_resumed_run_ends_like_an_unbroken_one_and_leaves_no_file(tmp_path):
 
 
 def test_a_checkpoint_is_written_while_training_goes_on(tmp_path, monkeypatch):
-    pupil, saved = Pupil(), []
-    monkeypatch.setattr(fitting, "clock", lambda: 11.0 * len(pupil.losses))
+    learner, saved = Learner(), []
+    monkeypatch.setattr(fitting, "clock", lambda: 11.0 * len(learner.losses))
     with checkpointing(tmp_path / "state", {}, []) as checkpoint:
         note = lambda *_: saved.append(checkpoint.restore({})[0])  # noqa: E731
-        fit(pupil.network, pupil.loss, Budget(1, 8), checkpoint=checkpoint, progress=note)
+        fit(learner.network, learner.loss, Budget(1, 8), checkpoint=checkpoint, progress=note)
     assert saved == [1, 1, 1, 4, 4, 4, 7, 7]
 
 
@@ -136,15 +136,15 @@ def test_a_checkpoint_keeps_the_layout_of_the_first_release(tmp_path):
 
 @pytest.mark.parametrize(("enough", "last"), [(2, (True, 2)), (9, (False, 0))])
 def test_without_memory_it_takes_less_and_then_the_cpu(enough, last):
-    pupil, tried = Pupil(), []
+    learner, tried = Learner(), []
 
     def loss(step):
         tried.append((step.device.is_gpu, step.halvings))
         if step.device.is_gpu and step.halvings < enough:
             raise torch.cuda.OutOfMemoryError
-        return pupil.loss(step)
+        return learner.loss(step)
 
-    assert fit(pupil.network, loss, Budget(1, 3), device=PretendGpu("cpu", None)) == len(pupil.losses) == 3
+    assert fit(learner.network, loss, Budget(1, 3), device=PretendGpu("cpu", None)) == len(learner.losses) == 3
     assert tried == [(True, halvings) for halvings in range(min(enough, 4))] + [last] * 3
 
 
@@ -154,29 +154,29 @@ def test_prediction_without_memory_moves_to_the_cpu():
             raise torch.cuda.OutOfMemoryError
         return network(device.images(np.ones((1, 1, 5, 5)))).shape
 
-    runner = Runner(Pupil().network, PretendGpu("cpu", None))
+    runner = Runner(Learner().network, PretendGpu("cpu", None))
     assert (runner.run(work), runner.device) == ((1, 1, 5, 5), cpu())
 
 
 def test_a_step_that_overflows_changes_no_weight():
-    pupil = Pupil()
-    before = [weight.clone() for weight in pupil.network.parameters()]
-    fit(pupil.network, lambda step: pupil.loss(step) * np.inf, Budget(1, 2))
-    assert all(map(torch.equal, before, pupil.network.parameters()))
+    learner = Learner()
+    before = [weight.clone() for weight in learner.network.parameters()]
+    fit(learner.network, lambda step: learner.loss(step) * np.inf, Budget(1, 2))
+    assert all(map(torch.equal, before, learner.network.parameters()))
 
 
 def test_half_precision_is_given_up_when_its_gradients_are_no_numbers():
-    pupil, halves = Pupil(), []
+    learner, halves = Learner(), []
 
     def loss(step):
         halves.append(step.device.half)
-        return pupil.loss(step) * (np.nan if step.device.half else 1)
+        return learner.loss(step) * (np.nan if step.device.half else 1)
 
-    fit(pupil.network, loss, Budget(1, 3), device=Device("cpu", torch.bfloat16))
+    fit(learner.network, loss, Budget(1, 3), device=Device("cpu", torch.bfloat16))
     assert halves == [torch.bfloat16, None, None]
 
 
 def test_a_ruined_network_is_not_returned():
-    pupil = Pupil()
+    learner = Learner()
     with pytest.raises(InputError, match="diverged"):
-        fit(pupil.network, lambda step: pupil.network(torch.full((2, 1, 4, 4), np.nan)).sum(), Budget(1, 1))
+        fit(learner.network, lambda step: learner.network(torch.full((2, 1, 4, 4), np.nan)).sum(), Budget(1, 1))

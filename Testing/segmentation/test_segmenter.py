@@ -1,8 +1,6 @@
 """Training and segmenting, on phantoms that the network has not seen."""
 
-import json
 import shutil
-import zipfile
 
 import numpy as np
 import pytest
@@ -141,26 +139,3 @@ def test_effort_scales_the_budget_which_stays_below_five_minutes(files):
         return stopped.value.value
 
     assert 2 * seconds({"effort": 0.5}) == seconds(None) < 300
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"names": ["other"]},
-        {"channels": ["a", "b"]},
-        {"mirror_axes": [2]},
-        {"plan": {"patch": [2048, 2048]}},
-        {"plan": {"widths": [512, 512]}},
-        {"format": "landmarkcrf-model"},
-    ],
-)
-def test_a_damaged_file_is_refused(files, tmp_path, change):
-    with zipfile.ZipFile(files / "discs.lcrf") as good, zipfile.ZipFile(tmp_path / "bad.lcrf", "w") as bad:
-        text = good.read("model.json")
-        assert b"phantom" not in text
-        header = json.loads(text)
-        bad.writestr("model.json", json.dumps(header | change | {"plan": header["plan"] | change.get("plan", {})}))
-        for name in set(good.namelist()) - {"model.json"}:
-            bad.writestr(name, good.read(name))
-    with pytest.raises(lcrf.InputError, match=r"bad\.lcrf: "):
-        lcrf.load_segmenter(tmp_path / "bad.lcrf")
