@@ -227,16 +227,22 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/scene/volumes.py
     LandmarkCRFLib/scene/worker.py
     LandmarkCRFLib/segmentation/__init__.py
-    LandmarkCRFLib/segmentation/examples.py
-    LandmarkCRFLib/segmentation/layout.py
+    LandmarkCRFLib/segmentation/ensemble_training.py
+    LandmarkCRFLib/segmentation/intensity.py
+    LandmarkCRFLib/segmentation/loss.py
     LandmarkCRFLib/segmentation/measures.py
+    LandmarkCRFLib/segmentation/migrations.py
     LandmarkCRFLib/segmentation/orientation.py
     LandmarkCRFLib/segmentation/patches.py
+    LandmarkCRFLib/segmentation/placement.py
     LandmarkCRFLib/segmentation/plan.py
     LandmarkCRFLib/segmentation/projection.py
+    LandmarkCRFLib/segmentation/schemas.py
     LandmarkCRFLib/segmentation/segmenter.py
     LandmarkCRFLib/segmentation/segmenter_file.py
+    LandmarkCRFLib/segmentation/structures.py
     LandmarkCRFLib/segmentation/training.py
+    LandmarkCRFLib/segmentation/training_patches.py
     LandmarkCRFLib/segmentation/vnet.py
     LandmarkCRFLib/settings.py
     LandmarkCRFLib/training/__init__.py
