@@ -1,4 +1,4 @@
-"""Gibbs sampling: labellings drawn with a probability that falls with their energy."""
+"""Gibbs sampling of a factor graph's labellings."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,10 +8,20 @@ from .graph import FactorGraph
 
 
 def gibbs_samples(graph: FactorGraph, start: ArrayLike, sweeps: int, temperature: float, seed: int) -> np.ndarray:
-    """The labelling after each of `sweeps` sweeps over all variables, as an array (sweeps, N).
+    """Run a Gibbs sampler whose stationary distribution is proportional to `exp(-energy / temperature)`.
 
-    In the long run a labelling turns up in proportion to `exp(-energy / temperature)`. The chain begins at `start`, and
-    no sample is dropped. A forbidden label is never drawn.
+    Args:
+        graph: The energy. A forbidden label is never drawn.
+        start: The chain's first labelling. There is no burn-in.
+        sweeps: How many times every variable is resampled.
+        temperature: Higher values flatten the distribution.
+        seed: Seeds the random numbers.
+
+    Returns:
+        The labelling after each sweep, as an array (sweeps, N).
+
+    Raises:
+        ValueError: `start` is not a labelling of `graph`, or `temperature` is not positive and finite.
     """
     if not 0 < temperature < np.inf:
         raise ValueError(f"the temperature must be positive and finite, not {temperature}")

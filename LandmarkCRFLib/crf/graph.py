@@ -13,6 +13,10 @@ class FactorGraph:
     """N variables of L labels each. The energy of a labelling is the sum of one entry from each table.
 
     Arrays that already have the right type are shared with the caller, not copied.
+
+    Raises:
+        ValueError: A shape or index is wrong, a pair's or triple's energy is not finite, or a variable has no allowed
+            label.
     """
 
     unary: np.ndarray  # (N, L); +inf forbids a label
@@ -22,17 +26,17 @@ class FactorGraph:
     triple_energies: np.ndarray = field(default_factory=lambda: np.empty(0))  # (T, L, L, L), finite
 
     def __post_init__(self) -> None:
-        # The kernels check no index and are compiled for one array type, so both are settled here.
+        # The kernels check no index and are compiled for one array type, so both are enforced here.
         unary = np.require(self.unary, np.float64, ["C", "W"])
         if unary.ndim != 2 or unary.size == 0:
             raise ValueError(f"unary must have the shape (variables, labels), not {unary.shape}")
         if not np.isfinite(unary.min(axis=1)).all():
             raise ValueError("each row of unary needs a finite entry, and may hold neither NaN nor -inf")
         object.__setattr__(self, "unary", unary)
-        self._settle_factors("pairs", "pair_energies", 2)
-        self._settle_factors("triples", "triple_energies", 3)
+        self._validate_factors("pairs", "pair_energies", 2)
+        self._validate_factors("triples", "triple_energies", 3)
 
-    def _settle_factors(self, scopes_name: str, tables_name: str, arity: int) -> None:
+    def _validate_factors(self, scopes_name: str, tables_name: str, arity: int) -> None:
         variable_count, label_count = self.unary.shape
         scopes = np.require(getattr(self, scopes_name), np.int64, ["C", "W"])
         tables = np.require(getattr(self, tables_name), np.float32, ["C", "W"])
@@ -51,7 +55,7 @@ class FactorGraph:
         object.__setattr__(self, tables_name, tables)
 
     def labelling(self, labels: ArrayLike) -> np.ndarray:
-        """A checked copy of `labels`: one label for each variable."""
+        """A copy of `labels` as an array. Raises `ValueError` unless it has one valid label for each variable."""
         checked = np.array(labels, dtype=np.int64)
         variable_count, label_count = self.unary.shape
         if checked.shape != (variable_count,) or checked.min() < 0 or checked.max() >= label_count:
@@ -59,11 +63,12 @@ class FactorGraph:
         return checked
 
     def energy(self, labels: ArrayLike) -> float:
+        """The energy of `labels`, which has one label for each variable; +inf if one is forbidden."""
         labels = np.array(labels, dtype=np.int64)
         return _energy(self.unary, self.pairs, self.pair_energies, self.triples, self.triple_energies, labels)
 
     def factor_groups(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The variables and the tables of the pairs, then of the triples, where there are any."""
+        """`(pairs, pair_energies)` and `(triples, triple_energies)`, without a group that is empty."""
         groups = (self.pairs, self.pair_energies), (self.triples, self.triple_energies)
         return [group for group in groups if len(group[0])]
 

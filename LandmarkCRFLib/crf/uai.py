@@ -9,7 +9,7 @@ _LARGEST_EXPONENT = 700.0  # exp(-700) is still a normal double
 
 
 def to_uai(graph: FactorGraph) -> str:
-    """A Markov network whose most probable labelling is the graph's lowest in energy.
+    """The text of a UAI Markov network whose most probable labelling is that of lowest energy in `graph`.
 
     Each table holds `exp(-(energy - the table's minimum) / temperature)`. The temperature is 1 unless an entry that the
     best labelling could use would then round to zero, which readers take as forbidden.

@@ -1,1 +1,1 @@
-"""The compiled stages of `crf.solver`: put the graph in order, bound it from below, then search it."""
+"""The compiled stages of `crf.solver`: order the variables, compute a lower bound, and run a beam search."""

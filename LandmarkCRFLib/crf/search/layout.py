@@ -1,4 +1,4 @@
-"""A factor graph renumbered in search order, with its tables turned and padded for the kernels."""
+"""A factor graph renumbered in search order, with its tables transposed and padded for the kernels."""
 
 from typing import NamedTuple
 
@@ -6,20 +6,20 @@ import numpy as np
 
 from ...kernels import kernel
 from ..graph import FactorGraph
-from .lanes import LANES
 from .ordering import search_order
+from .simd import SIMD_WIDTH
 
 
 class Layout(NamedTuple):
-    """Variables are numbered by their place in the search, and an edge leads from an earlier to a later one.
+    """The arrays that the kernels search. Variables are in search order; an edge leads from an earlier to a later one.
 
-    A *link* is a table seen from its last variable. Once the others are labelled, it adds one row of `rows` to the
-    energies of that variable's labels: `offset + labels[first] * stride + labels[second]`. Each edge has a link for
-    its own table, followed by one for each triple that ends in its two variables.
+    A *link* indexes a pair's or triple's table by its last variable. Once the others are labelled, it adds one row of
+    `rows` to the energies of that variable's labels: `offset + labels[first] * stride + labels[second]`. Each edge has
+    a link for its own table, followed by one for each triple that ends in its two variables.
     """
 
     label_count: int
-    unary: np.ndarray  # (N, padded L); the padding is forbidden
+    unary: np.ndarray  # (N, padded L); the padding is +inf
     rows: np.ndarray  # (E * L + T * L * L, padded L); the table of edge e starts at row e * L
     edges: np.ndarray  # (E, 2), sorted by the later variable and then by the earlier
     incoming: np.ndarray  # (N + 1,), where the edges that end in each variable start
@@ -30,19 +30,19 @@ class Layout(NamedTuple):
     triple_edges: np.ndarray  # (T, 3): for variables i < j < k, the edges ij, ik and jk
 
 
-def lay_out(graph: FactorGraph) -> tuple[Layout, np.ndarray]:
-    """The layout, and the place that each of the graph's variables has in it."""
+def build_layout(graph: FactorGraph) -> tuple[Layout, np.ndarray]:
+    """The layout of `graph`, and the rank of each of the graph's variables in the search order."""
     count, label_count = graph.unary.shape
-    joined = _adjacency(count, graph.pairs, graph.triples)
-    order = search_order(joined)
-    places = order.argsort()
-    edge_of, edges, incoming, outgoing, outgoing_edges = _number_edges(joined, order)
-    padded = -(-label_count // LANES) * LANES
+    adjacent = _adjacency(count, graph.pairs, graph.triples)
+    order = search_order(adjacent)
+    ranks = order.argsort()
+    edge_of, edges, incoming, outgoing, outgoing_edges = _number_edges(adjacent, order)
+    padded = -(-label_count // SIMD_WIDTH) * SIMD_WIDTH
     unary = np.full((count, padded), np.inf)
-    unary[places, :label_count] = graph.unary
+    unary[ranks, :label_count] = graph.unary
     rows = np.zeros(((len(edges) + len(graph.triples) * label_count) * label_count, padded), np.float32)
-    _copy_pairs(places[graph.pairs], graph.pair_energies, edge_of, rows)
-    triples = triple_edges = places[graph.triples]
+    _copy_pairs(ranks[graph.pairs], graph.pair_energies, edge_of, rows)
+    triples = triple_edges = ranks[graph.triples]
     if len(triples):
         _copy_triples(triples, graph.triple_energies, rows[len(edges) * label_count :])
         triples.sort(axis=1)
@@ -50,22 +50,22 @@ def lay_out(graph: FactorGraph) -> tuple[Layout, np.ndarray]:
     links, edge_links = _link(edges, triples, edge_of, label_count)
     return Layout(
         label_count, unary, rows, edges, incoming, outgoing, outgoing_edges, links, edge_links, triple_edges
-    ), places
+    ), ranks
 
 
 @kernel
 def _adjacency(count: int, pairs: np.ndarray, triples: np.ndarray) -> np.ndarray:
-    joined = np.zeros((count, count), np.uint8)
+    adjacent = np.zeros((count, count), np.uint8)
     for scopes in (pairs, triples):
         for factor in range(len(scopes)):
             for axis in range(scopes.shape[1]):
                 one, other = scopes[factor, axis], scopes[factor, axis - 1]
-                joined[one, other] = joined[other, one] = 1
-    return joined
+                adjacent[one, other] = adjacent[other, one] = 1
+    return adjacent
 
 
 @kernel
-def _number_edges(joined: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, ...]:
+def _number_edges(adjacent: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, ...]:
     count = len(order)
     edge_of = np.empty((count, count), np.int64)
     edges = np.empty((count * (count - 1) // 2, 2), np.int64)
@@ -75,7 +75,7 @@ def _number_edges(joined: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, ..
     for later in range(count):
         outgoing[later + 1] = 0
         for earlier in range(later):
-            if joined[order[later], order[earlier]]:
+            if adjacent[order[later], order[earlier]]:
                 edge_of[earlier, later] = edge_count
                 edges[edge_count, 0], edges[edge_count, 1] = earlier, later
                 edge_count += 1
@@ -111,7 +111,7 @@ def _copy_pairs(pairs: np.ndarray, tables: np.ndarray, edge_of: np.ndarray, rows
 
 @kernel
 def _copy_triples(triples: np.ndarray, tables: np.ndarray, rows: np.ndarray) -> None:
-    """Turn each table so that its axes follow the search order."""
+    """Copy each table into `rows`, transposed so that its axes follow the search order."""
     label_count = tables.shape[1]
     entries = tables.reshape(-1)
     strides = np.empty(3, np.int64)

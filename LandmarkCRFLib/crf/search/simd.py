@@ -1,7 +1,8 @@
-"""Arithmetic on eight labels at once, for use inside kernels.
+"""SIMD intrinsics on vectors of eight doubles, for use inside kernels.
 
-A row of a table is 12 to 24 numbers long. That is too short for the compiler's loop vectorizer, so the kernels ask for
-LLVM's portable vectors directly. Arrays are two-dimensional and C-ordered, with rows padded to a multiple of `LANES`.
+A row of a table is 12 to 24 numbers long. That is too short for the compiler's loop vectorizer, so the kernels use
+LLVM's portable vectors directly. Arrays are two-dimensional and C-ordered, with rows padded to a multiple of
+`SIMD_WIDTH`.
 """
 
 from typing import Any
@@ -10,32 +11,32 @@ from llvmlite import ir
 from numba import extending, types
 from numba.extending import models, register_model
 
-LANES = 8
+SIMD_WIDTH = 8
 
 intrinsic: Any = extending.intrinsic  # its type stub does not know that callers omit the typing context
 
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_VECTOR = ir.VectorType(ir.DoubleType(), SIMD_WIDTH)
 _INDEX = ir.IntType(32)
 
 
-class _LanesType(types.Type):
+class _VectorType(types.Type):
     def __init__(self) -> None:
-        super().__init__(name="Lanes")
+        super().__init__(name="SimdVector")
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _VECTOR)
 
 
-_lanes = _LanesType()
+_vector = _VectorType()
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, row: Any, column: Any) -> Any:
     fields = context.make_array(array_type)(context, builder, array)
     offset = builder.add(builder.mul(row, builder.extract_value(fields.shape, 1)), column)
-    stored = ir.VectorType(context.get_data_type(array_type.dtype), LANES)
+    stored = ir.VectorType(context.get_data_type(array_type.dtype), SIMD_WIDTH)
     return builder.bitcast(builder.gep(fields.data, [offset]), stored.as_pointer())
 
 
@@ -49,60 +50,64 @@ def _smaller(builder: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def load(typing_context: Any, array: Any, row: Any, column: Any) -> Any:
-    """`array[row, column : column + LANES]` in double precision."""
+    """`array[row, column : column + SIMD_WIDTH]` in double precision."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values = builder.load(_address(context, builder, array, *arguments), align=4)
         return builder.fpext(values, _VECTOR) if array.dtype == types.float32 else values
 
-    return _lanes(array, types.intp, types.intp), generate
+    return _vector(array, types.intp, types.intp), generate
 
 
 @intrinsic
 def store(typing_context: Any, array: Any, row: Any, column: Any, values: Any) -> Any:
-    """`array[row, column : column + LANES] = values`."""
+    """`array[row, column : column + SIMD_WIDTH] = values`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, array, *arguments[:3])
         stored = builder.fptrunc(arguments[3], address.type.pointee) if array.dtype == types.float32 else arguments[3]
         builder.store(stored, address, align=4)
 
-    return types.void(array, types.intp, types.intp, _lanes), generate
+    return types.void(array, types.intp, types.intp, _vector), generate
 
 
 @intrinsic
-def spread(typing_context: Any, value: Any) -> Any:
-    """One number in every lane."""
+def broadcast(typing_context: Any, value: Any) -> Any:
+    """A vector with `value` in every element."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _shuffled(builder, builder.insert_element(_VECTOR(None), arguments[0], _INDEX(0)), [0] * LANES)
+        return _shuffled(builder, builder.insert_element(_VECTOR(None), arguments[0], _INDEX(0)), [0] * SIMD_WIDTH)
 
-    return _lanes(types.float64), generate
+    return _vector(types.float64), generate
 
 
 @intrinsic
 def add(typing_context: Any, left: Any, right: Any) -> Any:
-    return _lanes(_lanes, _lanes), lambda context, builder, signature, arguments: builder.fadd(*arguments)
+    """`left + right`, element by element."""
+    return _vector(_vector, _vector), lambda context, builder, signature, arguments: builder.fadd(*arguments)
 
 
 @intrinsic
 def subtract(typing_context: Any, left: Any, right: Any) -> Any:
-    return _lanes(_lanes, _lanes), lambda context, builder, signature, arguments: builder.fsub(*arguments)
+    """`left - right`, element by element."""
+    return _vector(_vector, _vector), lambda context, builder, signature, arguments: builder.fsub(*arguments)
 
 
 @intrinsic
 def multiply(typing_context: Any, left: Any, right: Any) -> Any:
-    return _lanes(_lanes, _lanes), lambda context, builder, signature, arguments: builder.fmul(*arguments)
+    """`left * right`, element by element."""
+    return _vector(_vector, _vector), lambda context, builder, signature, arguments: builder.fmul(*arguments)
 
 
 @intrinsic
 def minimum(typing_context: Any, left: Any, right: Any) -> Any:
-    return _lanes(_lanes, _lanes), lambda context, builder, signature, arguments: _smaller(builder, *arguments)
+    """The smaller of `left` and `right`, element by element."""
+    return _vector(_vector, _vector), lambda context, builder, signature, arguments: _smaller(builder, *arguments)
 
 
 @intrinsic
-def lowest(typing_context: Any, values: Any) -> Any:
-    """The smallest of the lanes."""
+def reduce_min(typing_context: Any, values: Any) -> Any:
+    """The smallest element of `values`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = arguments[0]
@@ -111,4 +116,4 @@ def lowest(typing_context: Any, values: Any) -> Any:
             vector = _smaller(builder, low, high)
         return builder.extract_element(vector, _INDEX(0))
 
-    return types.float64(_lanes), generate
+    return types.float64(_vector), generate
