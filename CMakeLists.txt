@@ -90,10 +90,10 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/crf/search/__init__.py
     LandmarkCRFLib/crf/search/ascent.py
     LandmarkCRFLib/crf/search/beam.py
-    LandmarkCRFLib/crf/search/lanes.py
     LandmarkCRFLib/crf/search/layout.py
     LandmarkCRFLib/crf/search/ordering.py
     LandmarkCRFLib/crf/search/pool.py
+    LandmarkCRFLib/crf/search/simd.py
     LandmarkCRFLib/crf/search/triples.py
     LandmarkCRFLib/crf/selection.py
     LandmarkCRFLib/crf/solver.py
@@ -124,6 +124,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/evaluation/crossval.py
     LandmarkCRFLib/evaluation/drawing.py
     LandmarkCRFLib/evaluation/folds.py
+    LandmarkCRFLib/evaluation/formatting.py
     LandmarkCRFLib/evaluation/inspection.py
     LandmarkCRFLib/evaluation/metrics.py
     LandmarkCRFLib/evaluation/overlap.py

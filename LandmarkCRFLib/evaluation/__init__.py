@@ -1,1 +1,1 @@
-"""Metrics, cross-validation and pictures of results."""
+"""Scoring models and segmenters: metrics, confidence intervals, cross-validation, reports and pictures."""

@@ -16,14 +16,14 @@ from .folds import Fold, make_folds
 from .inspection import LearnedGraph, graph_of
 from .report import Report
 from .scoring import predict_dataset, require_valid_radius, score
-from .segment_report import Row
+from .segment_report import OverlapRow
 from .segment_scoring import compare_masks, segment_report
 from .study import Study, study_folder
 
 Settings = Mapping[str, Any]
 
-_TRAINING_SHARE = 0.95  # of the time of a fold's model, and of its segmenter
-_MODEL_SHARE = 0.2  # of a fold's time, if it has both
+_TRAINING_SHARE = 0.95  # training's share of the progress of a fold's model or segmenter
+_MODEL_SHARE = 0.2  # the model's share of a fold's progress, if there is a segmenter too
 
 
 def cross_validate(
@@ -36,7 +36,24 @@ def cross_validate(
     executor: Executor = LOCAL,
     progress: Progress = silent,
 ) -> Report:
-    """Score all cases together. `radius` None judges each case at the radius of the model that predicted it."""
+    """Cross-validate a model, with folds grouped by patient, and score all predictions together.
+
+    Args:
+        dataset: The annotated cases.
+        folds: The fold count. None gives 5, or fewer if patients are fewer. A `fold` column overrides it.
+        settings: Overrides each fold's plan, as for `train`.
+        seed: Seeds the split into folds, and training.
+        radius: The error below which a landmark counts as localized, in mm if all cases have a pixel size and else in
+            pixels. None takes, for each case, the radius of the model that predicted it.
+        executor: Where the folds run; see `executor_for`.
+        progress: Called with the stage's name and the finished fraction. An exception from it cancels the work.
+
+    Returns:
+        The metrics and predictions of all cases.
+
+    Raises:
+        InputError: The data set cannot be split into these folds or trained on, or an argument is invalid.
+    """
     study = crossval_study(
         dataset, folds, settings=settings, seed=seed, radius=radius, executor=executor, progress=progress
     )
@@ -58,9 +75,30 @@ def crossval_study(
     executor: Executor = LOCAL,
     progress: Progress = silent,
 ) -> Study:
-    """Train and score a model, a segmenter or both in each fold. `output` is as for `evaluation_study`.
+    """Cross-validate a model, a segmenter or both, as `landmarkcrf crossval` does.
 
-    A fold's segmenter works at the annotated landmarks, and at those that the same fold's model finds.
+    A fold's segmenter is scored at the annotated landmarks, and at those that the same fold's model finds.
+
+    Args:
+        dataset: The annotated cases.
+        folds: The fold count. None gives 5, or fewer if patients are fewer. A `fold` column overrides it.
+        output: A folder for the study's files. It is checked before the work starts. None writes nothing.
+        model: Whether to train and score a model in each fold.
+        segmenter: Whether to train and score a segmenter in each fold.
+        settings: Overrides each model's plan, as for `train`.
+        segmenter_settings: Overrides each segmenter's plan, as for `train_segmenter`.
+        seed: Seeds the split into folds, and training.
+        radius: The error below which a landmark counts as localized, in mm if all cases have a pixel size and else in
+            pixels. None takes, for each case, the radius of the model that predicted it.
+        executor: Where the folds run; see `executor_for`.
+        progress: Called with the stage's name and the finished fraction. An exception from it cancels the work.
+
+    Returns:
+        The study, with the fold of each case.
+
+    Raises:
+        InputError: The data set cannot be split into these folds or trained on, an argument is invalid, `output`
+            cannot be used, or a segmenter is asked for without masks or PyTorch.
     """
     require_valid_radius(radius)
     if not (model or segmenter):
@@ -69,20 +107,20 @@ def crossval_study(
         study_folder(output, dataset, model, segmenter, True)
     if segmenter:
         require_segmenter_training(dataset, segmenter_settings)
-    divided, notes = make_folds(dataset, folds, seed)
-    work = _FoldWork(divided, model, segmenter, settings, segmenter_settings, seed)
-    answers = executor.map(work, range(len(divided)), progress, "Cross-validating")
+    splits, notes = make_folds(dataset, folds, seed)
+    work = _FoldWork(splits, model, segmenter, settings, segmenter_settings, seed)
+    results = executor.map(work, range(len(splits)), progress, "Cross-validating")
 
-    tested = {case.name: (case, fold.name) for fold in divided for case in fold.test.cases}
-    dataset = dataset.subset(tested[case.name][0] for case in dataset.cases)  # with the patients of the folds
+    tested = {case.name: (case, fold.name) for fold in splits for case in fold.test.cases}
+    dataset = dataset.subset(tested[case.name][0] for case in dataset.cases)  # with the merged patients of the folds
     report = overlaps = None
     if model:
-        found = {each.case: (each, answer.radius) for answer in answers for each in answer.predictions}
+        found = {each.case: (each, result.radius) for result in results for each in result.predictions}
         predictions, radii = zip(*(found[case.name] for case in dataset.cases), strict=True)
         report = score(dataset, predictions, radii, radius, notes)
     if segmenter:
-        overlaps = segment_report(dataset, [row for answer in answers for row in answer.rows], report)
-    graphs = tuple(answer.graph for answer in answers if answer.graph)
+        overlaps = segment_report(dataset, [row for result in results for row in result.rows], report)
+    graphs = tuple(result.graph for result in results if result.graph)
     study = Study(dataset, report, overlaps, graphs, {name: fold for name, (_, fold) in tested.items()}, tuple(notes))
     if output is not None:
         study.save(output)
@@ -90,7 +128,7 @@ def crossval_study(
 
 
 def require_segmenter_training(dataset: Dataset, settings: Settings | None) -> None:
-    """What would otherwise show only after the first fold's model has been trained."""
+    """Raise an `InputError` now, not after the first fold's model, if PyTorch, masks or valid settings are lacking."""
     from ..networks.availability import require_torch
     from ..segmentation.plan import checked
 
@@ -99,15 +137,19 @@ def require_segmenter_training(dataset: Dataset, settings: Settings | None) -> N
     dataset.masked_cases()  # refuses a data set without any
 
 
-class _FoldAnswer(NamedTuple):
+class _FoldOutput(NamedTuple):
+    """What one fold gives for its test cases. The first three fields are the model's, and `rows` the segmenter's."""
+
     predictions: list[Prediction]
     radius: float
     graph: LearnedGraph | None
-    rows: list[Row]
+    rows: list[OverlapRow]
 
 
 @dataclass(frozen=True)
 class _FoldWork:
+    """Trains and tests the fold with a given index. It is pickled to run on a cluster's workers."""
+
     folds: list[Fold]
     model: bool
     segmenter: bool
@@ -115,23 +157,23 @@ class _FoldWork:
     segmenter_settings: Settings | None
     seed: int
 
-    def __call__(self, index: int, progress: Progress) -> _FoldAnswer:
-        def titled(stage: str, done: float) -> None:
+    def __call__(self, index: int, progress: Progress) -> _FoldOutput:
+        def fold_progress(stage: str, done: float) -> None:
             progress(f"Fold {index + 1} of {len(self.folds)}: {stage}", done)
 
-        fold, answer = self.folds[index], _FoldAnswer([], 0.0, None, [])
-        turn = self.model * (_MODEL_SHARE if self.segmenter else 1)
+        fold, result = self.folds[index], _FoldOutput([], 0.0, None, [])
+        model_share = self.model * (_MODEL_SHARE if self.segmenter else 1)
         if self.model:
-            training, testing = _stages(part(titled, 0, turn))
+            training, testing = _training_and_testing(part(fold_progress, 0, model_share))
             model = train(fold.training, settings=self.settings, seed=self.seed, progress=training)
-            answer = _FoldAnswer(predict_dataset(model, fold.test, testing), model.plan.radius, graph_of(model), [])
+            result = _FoldOutput(predict_dataset(model, fold.test, testing), model.plan.radius, graph_of(model), [])
         if self.segmenter and any(case.labels for case in fold.test.cases):
-            training, testing = _stages(part(titled, turn, 1))
+            training, testing = _training_and_testing(part(fold_progress, model_share, 1))
             settings = self.segmenter_settings
             segmenter = train_segmenter(fold.training, settings=settings, seed=self.seed, progress=training)
-            answer = answer._replace(rows=compare_masks(segmenter, fold.test, answer.predictions, testing))
-        return answer
+            result = result._replace(rows=compare_masks(segmenter, fold.test, result.predictions, testing))
+        return result
 
 
-def _stages(progress: Progress) -> tuple[Progress, Progress]:
+def _training_and_testing(progress: Progress) -> tuple[Progress, Progress]:
     return part(progress, 0, _TRAINING_SHARE), part(progress, _TRAINING_SHARE, 1)

@@ -20,8 +20,8 @@ from ..data.scan import Scan
 from ..io.files import atomic_write
 
 DOTS_PER_INCH = 100
-MOST_NAMES_ON_A_TILE = 24
-SIGNATURE = {"Software": "LandmarkCRF"}
+MAX_LABELS_ON_A_TILE = 24
+PNG_METADATA = {"Software": "LandmarkCRF"}
 # A name such as `$x$` stays as it is, whatever the user's matplotlibrc says.
 STYLE = {"text.parse_math": False, "text.usetex": False, "text.color": "white", "font.size": 8}
 
@@ -40,7 +40,16 @@ class Tile:
 def make_tile(
     title: str, scan: Scan, points: np.ndarray, *, reference: np.ndarray | None = None, size: int, flagged: bool = False
 ) -> Tile:
-    """Show `points`, and `reference` as rings, both in the scan's frame. A volume gives two slices side by side."""
+    """Render a scan's first channel as a tile. A volume gives two slices side by side, through the points' median.
+
+    Args:
+        title: Shown above the tile.
+        scan: The image.
+        points: (N, D) in the scan's frame, NaN for absent. They are drawn as dots.
+        reference: Like `points`, and drawn as rings.
+        size: The tile's longer side, in pixels.
+        flagged: Shows the title in red.
+    """
     geometry = scan.geometry
     edges = np.array(list(product(*[(-0.5, length - 0.5) for length in geometry.size])))
     corners = geometry.from_index(edges)
@@ -69,15 +78,18 @@ def make_tile(
 
 
 def save_sheet(path: Path, tiles: Sequence[Tile], names: Sequence[str], heading: str, *, label_points: bool) -> None:
-    """Write the tiles as one PNG file. Names stand beside the points if asked and few, and in a legend otherwise."""
-    label_points = label_points and len(names) <= MOST_NAMES_ON_A_TILE
+    """Write `tiles` under `heading` as a contact sheet, to the PNG file `path`.
+
+    The landmarks' `names` stand beside the points if `label_points` is set and they are few, and else in a legend.
+    """
+    label_points = label_points and len(names) <= MAX_LABELS_ON_A_TILE
     colours = colormaps["turbo"](np.linspace(0.1, 0.95, len(names)))
     margin, title_height, line_height = 12, 24, 18
     width = max(tile.picture.shape[1] for tile in tiles) + margin
     height = max(tile.picture.shape[0] for tile in tiles) + title_height
     columns = min(len(tiles), max(4, round(math.sqrt(1.5 * len(tiles) * height / width))))
     sheet_width = max(columns * width + margin, 7 * len(heading), 600)
-    legend_columns = max(1, sheet_width // (60 + 8 * max(map(len, map(short, names)))))
+    legend_columns = max(1, sheet_width // (60 + 8 * max(map(len, map(abbreviate, names)))))
     top = 36 if label_points else 44 + line_height * math.ceil(len(names) / legend_columns)
     sheet_height = top + math.ceil(len(tiles) / columns) * height + margin
 
@@ -85,45 +97,45 @@ def save_sheet(path: Path, tiles: Sequence[Tile], names: Sequence[str], heading:
         # One set of axes in sheet pixels draws many times faster than one for each tile.
         axes = figure.add_axes((0, 0, 1, 1), xlim=(0, sheet_width), ylim=(sheet_height, 0))
         axes.set_axis_off()
-        canvas = np.full((sheet_height, sheet_width), 0x18, np.uint8)
+        background = np.full((sheet_height, sheet_width), 0x18, np.uint8)
         axes.text(margin, 22, heading, size=9)
         for index, tile in enumerate(tiles):
             left, upper = margin + index % columns * width, top + index // columns * height + title_height
-            canvas[upper : upper + tile.picture.shape[0], left : left + tile.picture.shape[1]] = tile.picture
+            background[upper : upper + tile.picture.shape[0], left : left + tile.picture.shape[1]] = tile.picture
             colour = "#ff7060" if tile.flagged else "white"
-            axes.text(left, upper - 5, short(tile.title, width // 7), color=colour)
+            axes.text(left, upper - 5, abbreviate(tile.title, width // 7), color=colour)
             _draw_points(axes, tile, np.array([left, upper]), colours, names if label_points else ())
-        figure.figimage(np.repeat(canvas[..., None], 3, axis=2), origin="upper", zorder=-1)
+        figure.figimage(np.repeat(background[..., None], 3, axis=2), origin="upper", zorder=-1)
         if not label_points:
             dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours]
             legend = axes.legend(dots, ["x"] * len(names), ncols=legend_columns, frameon=False, loc="upper left",
                                  bbox_to_anchor=(0, 28), bbox_transform=axes.transData, handletextpad=0)  # fmt: skip
             for text, name in zip(legend.get_texts(), names, strict=True):
-                text.set_text(short(name))  # set afterwards, because a legend drops labels that start with "_"
+                text.set_text(abbreviate(name))  # set afterwards, because a legend drops labels that start with "_"
 
 
 @contextmanager
 def picture_file(path: Path, width: int, height: int) -> Iterator[Figure]:
-    """A dark figure of that many pixels, which is saved as PNG when the block ends."""
+    """Give a dark figure of `width` by `height` pixels, and save it to the PNG file `path` when the block ends."""
     with rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # such letters show as boxes
         figure = Figure(figsize=(width / DOTS_PER_INCH, height / DOTS_PER_INCH), dpi=DOTS_PER_INCH)
         yield figure
         with atomic_write(path) as temporary:
-            figure.savefig(temporary, format="png", dpi=DOTS_PER_INCH, facecolor="#181818", metadata=SIGNATURE)
+            figure.savefig(temporary, format="png", dpi=DOTS_PER_INCH, facecolor="#181818", metadata=PNG_METADATA)
 
 
 def is_sheet(path: Path) -> bool:
-    """Whether `save_sheet` wrote this file."""
+    """Whether `path` is a PNG file with the metadata that `picture_file` writes."""
     try:
         with Image.open(path, formats=["PNG"]) as picture:
-            return SIGNATURE.items() <= picture.info.items()
+            return PNG_METADATA.items() <= picture.info.items()
     except (OSError, Image.DecompressionBombError):
         return False
 
 
 def _draw_points(axes: Axes, tile: Tile, corner: np.ndarray, colours: np.ndarray, labels: Sequence[str]) -> None:
-    """A point off the picture is held at its edge, so that it neither hides nor lands on another case."""
+    """Points outside the tile are clamped to its edge, so that they stay visible and off the other tiles."""
     points, rings = (corner + each.clip(0, tile.picture.shape[::-1]) for each in (tile.points, tile.reference))
     if np.isfinite(rings).any():
         axes.scatter(rings[..., 0], rings[..., 1], s=90, facecolors="none", edgecolors="white", linewidths=0.9)
@@ -132,7 +144,7 @@ def _draw_points(axes: Axes, tile: Tile, corner: np.ndarray, colours: np.ndarray
     backdrop = {"facecolor": "black", "alpha": 0.55, "linewidth": 0, "pad": 1}
     for label, (x, y) in zip(labels, points[0], strict=False):
         if np.isfinite(x):
-            axes.text(x + 11, y, short(label), va="center", bbox=backdrop)
+            axes.text(x + 11, y, abbreviate(label), va="center", bbox=backdrop)
 
 
 def view_planes(points: np.ndarray) -> list[tuple[int, int]]:
@@ -164,6 +176,7 @@ def _to_grey(values: np.ndarray) -> np.ndarray:
     return (255 * np.nan_to_num((values - low) / ((high - low) or 1)).clip(0, 1)).astype(np.uint8)
 
 
-def short(text: str, length: int = 24) -> str:
+def abbreviate(text: str, length: int = 24) -> str:
+    """`text` on one line, with its middle replaced by an ellipsis if it is longer than `length`."""
     text = " ".join(text.split())
     return text if len(text) <= length else f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"

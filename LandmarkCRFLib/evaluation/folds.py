@@ -1,4 +1,4 @@
-"""Dividing a data set for cross-validation, so that no model sees the patients that it is tested on."""
+"""Splitting a data set for cross-validation, so that no model is trained on the patients that it is tested on."""
 
 from dataclasses import dataclass, replace
 
@@ -16,15 +16,28 @@ DEFAULT_FOLDS = 5
 
 @dataclass(frozen=True)
 class Fold:
+    """One split of a data set. `name` is its value in the `fold` column, or else its number from 1."""
+
     training: Dataset
     test: Dataset
     name: str = ""
 
 
 def make_folds(dataset: Dataset, count: int | None = None, seed: int = 0) -> tuple[list[Fold], list[str]]:
-    """The folds, and notes for the user. They follow the `fold` column if there is one, and else the patients.
+    """Split a data set by its `fold` column if it has one, and else at random by patient.
 
     Patients who share an image count as one, under the first one's name.
+
+    Args:
+        dataset: The cases to split.
+        count: The number of folds. None gives `DEFAULT_FOLDS`, or fewer if patients are fewer.
+        seed: Seeds the random split.
+
+    Returns:
+        The folds, and notes for the user about merged patients and the `fold` column.
+
+    Raises:
+        InputError: There are too few folds or patients, or only some cases have a fold.
     """
     dataset, duplicates = merge_duplicate_patients(dataset)
     notes = [
@@ -36,12 +49,12 @@ def make_folds(dataset: Dataset, count: int | None = None, seed: int = 0) -> tup
         if count not in (None, len(groups)):
             notes.append(f"The fold column of cases.csv is used, which gives {len(groups)} folds instead of {count}.")
         first_fold: dict[str, str | None] = {}
-        divided = [
+        split_patients = [
             case.patient for case in dataset.cases if first_fold.setdefault(case.patient, case.fold) != case.fold
         ]
-        if divided:
+        if split_patients:
             notes.append(
-                f"The fold column splits {len(set(divided))} of the patients, such as {divided[0]!r}. "
+                f"The fold column splits {len(set(split_patients))} of the patients, such as {split_patients[0]!r}. "
                 "A patient's other cases are left out of training while that patient is tested."
             )
     else:
@@ -75,7 +88,7 @@ def _by_patient(dataset: Dataset, count: int | None, seed: int) -> list[list[Cas
 
 
 def _training_set(dataset: Dataset, test: list[Case]) -> Dataset:
-    """The other patients' cases. Not even the name of a landmark comes from the test cases."""
+    """The cases of the patients outside `test`, with only the landmarks that are placed in one of those cases."""
     tested = {case.patient for case in test}
     cases = [case for case in dataset.cases if case.patient not in tested]
     if not cases:

@@ -8,33 +8,39 @@ from typing import NamedTuple
 import numpy as np
 
 from ..model.model import Model
-from .report import aligned
+from .formatting import aligned_table
 
 
 class LearnedPotential(NamedTuple):
+    """One potential of a model's CRF, with its learned parameters."""
+
     kind: str
-    members: tuple[int, ...]
+    members: tuple[int, ...]  # the indices of its landmarks
     weight: float
-    missing_energy: float
+    missing_energy: float  # its energy where one of them is absent
 
 
 class LearnedGraph(NamedTuple):
+    """The structure of a model's CRF as plain data, for reports."""
+
     names: tuple[str, ...]
-    shape: np.ndarray  # the landmarks' mean positions
+    shape: np.ndarray  # (N, D): the landmarks' mean positions
     potentials: list[LearnedPotential]
-    removed: dict[str, int]
+    removed: dict[str, int]  # by kind: how many potentials learning removed
 
     def counts(self) -> dict[str, tuple[int, int]]:
-        """How many potentials of each kind learning kept, and how many it removed."""
+        """For each kind of potential, how many learning kept and how many it removed."""
         kept = Counter(potential.kind for potential in self.potentials)
         return {kind: (kept[kind], self.removed.get(kind, 0)) for kind in {**kept, **self.removed}}
 
     def describe(self) -> str:
+        """`counts` as a plain-text table."""
         rows = [[kind, *map(str, counts)] for kind, counts in self.counts().items()]
-        return aligned([["Potential", "Kept", "Removed"], *rows])
+        return aligned_table([["Potential", "Kept", "Removed"], *rows])
 
 
 def graph_of(model: Model) -> LearnedGraph:
+    """The graph of `model`: its unary potentials first, then the spatial ones."""
     field = model.decoder.field
     cliques: list[tuple[str, tuple[int, ...]]]
     cliques = [(source, (k,)) for source in model.localizer.sources for k in range(len(model.names))]
@@ -47,18 +53,18 @@ def graph_of(model: Model) -> LearnedGraph:
 
 
 def save_graph(path: Path, graph: LearnedGraph) -> None:
-    """Draw a line between landmarks that share a potential. A 3D shape is seen from two sides."""
+    """Draw `graph` to the PNG file `path`, with a line between landmarks that share a potential. 3D has two views."""
     from matplotlib import colormaps
     from matplotlib.collections import LineCollection
 
-    from .drawing import picture_file, short, view_planes
+    from .drawing import abbreviate, picture_file, view_planes
 
-    strengths: dict[tuple[int, int], float] = {}
+    pair_weights: dict[tuple[int, int], float] = {}
     for potential in graph.potentials:
         for pair in combinations(sorted(potential.members), 2):
-            strengths[pair] = strengths.get(pair, 0) + potential.weight
-    pairs = sorted(strengths, key=strengths.__getitem__)
-    shares = np.array([strengths[pair] / strengths[pairs[-1]] for pair in pairs])
+            pair_weights[pair] = pair_weights.get(pair, 0) + potential.weight
+    pairs = sorted(pair_weights, key=pair_weights.__getitem__)
+    relative_weights = np.array([pair_weights[pair] / pair_weights[pairs[-1]] for pair in pairs])
     shape = graph.shape
     shown = np.flatnonzero(np.isfinite(shape[:, 0]))
     planes = view_planes(shape[shown])
@@ -68,11 +74,11 @@ def save_graph(path: Path, graph: LearnedGraph) -> None:
         for axes, plane in zip(figure.subplots(1, len(planes), squeeze=False)[0], planes, strict=True):
             points = shape[:, plane]
             lines = [_arc(points[first], points[second]) for first, second in pairs]
-            colours = colormaps["plasma"](0.15 + 0.85 * shares)
-            axes.add_collection(LineCollection(lines, linewidths=0.4 + 3 * shares, colors=colours, alpha=0.8))
+            colours = colormaps["plasma"](0.15 + 0.85 * relative_weights)
+            axes.add_collection(LineCollection(lines, linewidths=0.4 + 3 * relative_weights, colors=colours, alpha=0.8))
             axes.scatter(points[:, 0], points[:, 1], s=24, c="white", zorder=3)
             for index in shown:
-                axes.annotate(short(graph.names[index]), points[index], xytext=(6, 3), textcoords="offset points")
+                axes.annotate(abbreviate(graph.names[index]), points[index], xytext=(6, 3), textcoords="offset points")
             axes.set_aspect("equal", adjustable="datalim")
             axes.set_axis_off()
             if plane[1] != 2:  # rows run downwards, and only z, towards the head, runs up
@@ -81,6 +87,6 @@ def save_graph(path: Path, graph: LearnedGraph) -> None:
 
 
 def _arc(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """Bowed, since straight lines along a chain of landmarks would hide each other."""
+    """Points along a curve from `start` to `end`. Straight lines along a chain of landmarks would hide each other."""
     along = np.linspace(0, 1, 17)[:, None]
     return start + along * (end - start) + 0.5 * along * (1 - along) * (end - start)[::-1] * (1, -1)

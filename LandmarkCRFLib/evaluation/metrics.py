@@ -1,4 +1,4 @@
-"""The metrics of the thesis' chapter 11, and how well confidences tell right answers from wrong ones."""
+"""The localization metrics of chapter 11 of Mader's thesis, and the discrimination and calibration of confidences."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .bootstrap import Draws, Figures, Interval, bootstrap, observed
+from .bootstrap import Interval, Resamples, Statistics, bootstrap, point_estimates
 
 IDENTIFICATION_LIMIT_MM = 20.0
 CURVE_STEPS = 100
-COUNTS = {
+OUTCOME_COUNTS = {
     "localized": "L-TP",
     "true_negatives": "TN",
     "mislocalized": "M-TP",
@@ -22,7 +22,7 @@ COUNTS = {
 
 @dataclass(frozen=True)
 class Comparison:
-    """One case's answer beside its annotation. Points are (N, D) with NaN for absent; all lengths share one unit."""
+    """One case's prediction and annotation. Points are (N, D) with NaN for absent; all lengths share one unit."""
 
     annotated: np.ndarray
     known: np.ndarray  # (N,), False where the landmark is not annotated
@@ -33,7 +33,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Scores:
-    """Rates are in percent. A figure is None where no answer counts towards it."""
+    """The metrics that docs/command.md defines. Rates are in percent. A metric is None if it has no data."""
 
     cases: int
     localized: int
@@ -59,20 +59,25 @@ class Scores:
 
 
 class CurvePoint(NamedTuple):
-    error: float
+    """One point of the cumulative error curve, with the confidence interval `low` to `high` of `within`."""
+
+    error: float  # the threshold
     within: float | None  # percent of the present landmarks
     low: float | None
     high: float | None
 
 
-Rates = dict[str, tuple[np.ndarray, np.ndarray]]  # for each percentage: the flags, and where they count
+Rates = dict[str, tuple[np.ndarray, np.ndarray]]  # for each percentage: its successes, and the mask of its trials
 
 
 class Outcomes:
-    """What became of every landmark in every case, as (case, landmark) arrays.
+    """The outcome of every landmark in every case, as (case, landmark) arrays.
 
-    `radius` None takes each case's model radius. Confidence is always judged at the model's radius,
-    because that is the event whose chance it states.
+    Args:
+        comparisons: One for each case.
+        radius: The error below which a landmark counts as localized. None takes each case's model radius. Confidence
+            is always judged at the model's radius, because it is the probability of being right at that radius.
+        in_mm: Whether lengths are millimetres, which the identification rate needs.
     """
 
     def __init__(self, comparisons: Sequence[Comparison], radius: float | None = None, *, in_mm: bool = False):
@@ -97,7 +102,7 @@ class Outcomes:
             self.identified = (self.error < IDENTIFICATION_LIMIT_MM) & (self.error <= nearest)
 
     def kinds(self) -> np.ndarray:
-        """Each outcome's type, named as in the thesis; empty where the landmark is not annotated."""
+        """Each outcome as "L-TP", "M-TP", "TN", "FP" or "FN"; empty where the landmark is not annotated."""
         return np.select(
             [~self.known, self.localized, self.found, self.present, self.returned],
             ["", "L-TP", "M-TP", "FN", "FP"],
@@ -105,45 +110,47 @@ class Outcomes:
         )
 
     def worst_first(self) -> list[int]:
-        """The scored cases, by their number of wrong landmarks and then by their largest error."""
+        """The indices of the scored cases, by falling number of wrong landmarks and then by falling largest error."""
         wrong = (self.known & ~self.localized & ~self.rightly_absent).sum(axis=1)
         order = np.lexsort((-np.fmax.reduce(self.error, axis=1, initial=0), -wrong))
         return order[self.known[order].any(axis=1)].tolist()
 
     def scores(self, landmarks: Sequence[int] | None = None) -> Scores:
         """The metrics over all landmarks, or over those with the given indices."""
-        own = self._only(landmarks)
-        errors, kinds = own.error[own.found], own.kinds()
-        figures: dict[str, Any] = {name: int((kinds == kind).sum()) for name, kind in COUNTS.items()}
-        figures |= {"identification_rate": None} | observed(own._figures(), len(own.known))
+        subset = self._subset(landmarks)
+        errors, kinds = subset.error[subset.found], subset.kinds()
+        values: dict[str, Any] = {name: int((kinds == kind).sum()) for name, kind in OUTCOME_COUNTS.items()}
+        values |= {"identification_rate": None} | point_estimates(subset._statistics(), len(subset.known))
         largest = float(errors.max()) if errors.size else None
-        return Scores(cases=int(own.known.any(axis=1).sum()), max_error=largest, **figures)
+        return Scores(cases=int(subset.known.any(axis=1).sum()), max_error=largest, **values)
 
     def intervals(self, patients: Sequence[str], landmarks: Sequence[int] | None = None) -> dict[str, Interval]:
-        """By the names in `Scores`. Counts and the largest error have none."""
-        own = self._only(landmarks)
-        return bootstrap(own._figures(), patients, own.known, _outcomes_of(own._rates()))
+        """The bootstrap intervals of `scores(landmarks)` by name, given each case's patient. Counts have none."""
+        subset = self._subset(landmarks)
+        return bootstrap(subset._statistics(), patients, subset.known, _trials_of(subset._rates()))
 
     def error_curve(self, patients: Sequence[str]) -> list[CurvePoint]:
-        """Up to 1.5 times the radius, or further if more than a twentieth of the errors lie beyond that."""
+        """The cumulative error curve, up to 1.5 times the radius or the errors' 95th percentile if that is larger."""
         if not self.present.any():
             return []
         errors = self.error[self.found]
         limit = max(1.5 * self.radii.max(), np.percentile(errors, 95) if errors.size else 0)
         steps = [float(f"{step:.4g}") for step in np.linspace(0, limit, CURVE_STEPS + 1)]
         rates = {str(step): (self.error <= step, self.present) for step in steps}
-        shares = observed(lambda draws: _percentages(draws, rates), len(self.known))
-        spans = bootstrap(lambda draws: _percentages(draws, rates), patients, self.present, _outcomes_of(rates))
-        return [CurvePoint(float(step), shares[step], *spans.get(step, (None, None))) for step in rates]
+        percentages = point_estimates(lambda resamples: _percentages(resamples, rates), len(self.known))
+        intervals = bootstrap(
+            lambda resamples: _percentages(resamples, rates), patients, self.present, _trials_of(rates)
+        )
+        return [CurvePoint(float(step), percentages[step], *intervals.get(step, (None, None))) for step in rates]
 
-    def _only(self, landmarks: Sequence[int] | None) -> "Outcomes":
+    def _subset(self, landmarks: Sequence[int] | None) -> "Outcomes":
         if landmarks is None:
             return self
-        own = copy(self)
+        subset = copy(self)
         for name, values in vars(self).items():
             if values is not None and name != "radii":
-                setattr(own, name, values[:, list(landmarks)])
-        return own
+                setattr(subset, name, values[:, list(landmarks)])
+        return subset
 
     def _rates(self) -> Rates:
         right, cases = self.localized | self.rightly_absent, self.known.any(axis=1)
@@ -157,26 +164,26 @@ class Outcomes:
             "within_2": (self.error <= 2, self.found),
         } | ({} if self.identified is None else {"identification_rate": (self.identified, self.found)})
 
-    def _figures(self) -> Figures:
+    def _statistics(self) -> Statistics:
         rates, rated = self._rates(), self.known & np.isfinite(self.confidence)
-        return lambda draws: (
-            _percentages(draws, rates)
+        return lambda resamples: (
+            _percentages(resamples, rates)
             | {
-                "mean_error": draws.mean(self.error, self.found),
-                "std_error": draws.std(self.error, self.found),
-                "median_error": draws.median(self.error, self.found),
-                "mean_error_of_hits": draws.mean(self.error, self.localized),
-                "auroc": draws.auroc(self.confidence, self.right_at_model_radius, rated),
-                "calibration_error": draws.calibration_error(self.confidence, self.right_at_model_radius, rated),
+                "mean_error": resamples.mean(self.error, self.found),
+                "std_error": resamples.std(self.error, self.found),
+                "median_error": resamples.median(self.error, self.found),
+                "mean_error_of_hits": resamples.mean(self.error, self.localized),
+                "auroc": resamples.auroc(self.confidence, self.right_at_model_radius, rated),
+                "calibration_error": resamples.calibration_error(self.confidence, self.right_at_model_radius, rated),
             }
         )
 
 
-def _percentages(draws: Draws, rates: Rates) -> dict[str, np.ndarray]:
-    return {name: draws.mean(100.0 * flags, where) for name, (flags, where) in rates.items()}
+def _percentages(resamples: Resamples, rates: Rates) -> dict[str, np.ndarray]:
+    return {name: resamples.mean(100.0 * flags, where) for name, (flags, where) in rates.items()}
 
 
-def _outcomes_of(rates: Rates) -> dict[str, np.ndarray]:
+def _trials_of(rates: Rates) -> dict[str, np.ndarray]:
     return {name: flags[where] for name, (flags, where) in rates.items()}
 
 

@@ -11,7 +11,7 @@ from ..geometry.masks import Mask
 
 
 class Overlap(NamedTuple):
-    """Distances are in mm where the pixel size is known, and None where one of the two masks is lacking."""
+    """The agreement of two masks. Distances are in mm if the pixel size is known, and None if a mask is missing."""
 
     dice: float
     surface_distance: float | None
@@ -19,7 +19,10 @@ class Overlap(NamedTuple):
 
 
 def overlap(found: Mask | None, true: Mask | None, geometry: Geometry) -> Overlap:
-    """The surface distance is the mean, over the border voxels of both masks, of the way to the other's nearest."""
+    """Compare the masks `found` and `true` on `geometry`. Dice is 0 if one is None, and 1 if both are.
+
+    The surface distance is symmetric: the mean, over both masks' border voxels, of the distance to the other border.
+    """
     if found is None or true is None:
         return Overlap(float(found is true), None, None)
     scale = geometry.mm_per_unit or 1.0

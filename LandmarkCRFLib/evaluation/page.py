@@ -1,21 +1,22 @@
-"""`report.html`: a study as one page that needs no other file."""
+"""`report.html`: a study as one self-contained page."""
 
 from collections.abc import Mapping, Sequence
-from itertools import groupby
 from typing import Any
 
 import jinja2
 
 from ..data.dataset import Dataset
-from .bootstrap import DRAWS, LEVEL, Interval
+from .bootstrap import LEVEL, RESAMPLE_COUNT, Interval
+from .formatting import interval_text, number_text
 from .inspection import LearnedGraph
-from .metrics import COUNTS, Scores
+from .metrics import OUTCOME_COUNTS, Scores
 from .page_pictures import WORST_CASES, curve_picture, graph_picture, worst_overlays
 from .page_template import TEMPLATE
-from .report import FOR_EACH_LANDMARK, MEANINGS, OVERALL, Report, cell, interval_text
+from .report import LANDMARK_TITLES, OUTCOME_MEANINGS, Report
 from .segment_report import SegmentReport
 
-Rows = list[list[Any]]  # titles, then cells: a text, a (figure, interval) pair, or the counts of a bar
+Rows = list[list[Any]]
+"""A header row, then rows of cells: a text, a (value, interval) pair, or the counts of a stacked bar."""
 
 
 def page_text(
@@ -34,7 +35,7 @@ def page_text(
     if report:
         summary += f" A landmark is right if found within {report.radius_text} {report.unit}, or rightly called absent."
         content |= {
-            "overall": _overall(report),
+            "overall": [["Metric", "Value", f"{LEVEL} % interval"], *report.overall_rows()],
             "curve": curve_picture(report),
             "landmarks": _landmarks(report),
             "worst": worst_overlays(dataset, report),
@@ -50,33 +51,25 @@ def page_text(
         summary=summary,
         notes=notes,
         level=LEVEL,
-        draws=DRAWS,
-        kinds=MEANINGS,
+        resamples=RESAMPLE_COUNT,
+        kinds=OUTCOME_MEANINGS,
         is_volume=dataset.dimension == 3,
         is_first_of_several=len(graphs) > 1,
     )
 
 
-def _figure(scores: object, intervals: Mapping[str, Interval], name: str) -> tuple[str, str]:
-    return cell(getattr(scores, name)), interval_text(intervals.get(name))
-
-
-def _overall(report: Report) -> Rows:
-    rows: Rows = [["Metric", "Value", f"{LEVEL} % interval"]]
-    for name, title in OVERALL.items():
-        if getattr(report.overall, name) is not None:
-            rows.append([title.format(unit=report.unit), *_figure(report.overall, report.intervals, name)])
-    return rows
+def _value_and_interval(scores: object, intervals: Mapping[str, Interval], name: str) -> tuple[str, str]:
+    return number_text(getattr(scores, name)), interval_text(intervals.get(name))
 
 
 def _landmarks(report: Report) -> Rows:
     def row(title: str, scores: Scores, intervals: Mapping[str, Interval]) -> list[Any]:
         shown = {name: intervals[name] for name in ("success", "mean_error") if name in intervals}
-        bar = {kind: getattr(scores, name) for name, kind in COUNTS.items()}
-        return [title, bar, *(_figure(scores, shown, name) for name in FOR_EACH_LANDMARK)]
+        bar = {kind: getattr(scores, name) for name, kind in OUTCOME_COUNTS.items()}
+        return [title, bar, *(_value_and_interval(scores, shown, name) for name in LANDMARK_TITLES)]
 
     return [
-        ["Landmark", "Outcomes", *(title.format(unit=report.unit) for title in FOR_EACH_LANDMARK.values())],
+        ["Landmark", "Outcomes", *report.landmark_titles],
         *(row(name, scores, report.landmark_intervals[name]) for name, scores in report.landmarks.items()),
         row("All", report.overall, report.intervals),
     ]
@@ -84,18 +77,18 @@ def _landmarks(report: Report) -> Rows:
 
 def _overlaps(report: SegmentReport) -> list[Rows]:
     tables = []
-    for landmarks, means in groupby(report.means, lambda mean: mean.landmarks):
+    for landmarks, means in report.means_by_source().items():
         rows: Rows = [[f"From {landmarks} landmarks", "Structures", *report.titles.values()]]
         for mean in means:
-            figures = ((cell(mean.figures[name]), interval_text(mean.intervals.get(name))) for name in report.titles)
-            rows.append([mean.title, str(mean.structures), *figures])
+            cells = [(number_text(mean.figures[key]), interval_text(mean.intervals.get(key))) for key in report.titles]
+            rows.append([mean.title, str(mean.structures), *cells])
         tables.append(rows)
     return tables
 
 
 def _worst_overlaps(report: SegmentReport) -> Rows:
     worst = sorted(report.rows, key=lambda row: row.overlap.dice)[:WORST_CASES]
-    rows = [[row.case, row.segment, row.landmarks, cell(row.overlap.dice)] for row in worst]
+    rows = [[row.case, row.segment, row.landmarks, number_text(row.overlap.dice)] for row in worst]
     return [["Case", "Structure", "Landmarks", "Dice"], *rows]
 
 
@@ -103,6 +96,6 @@ def _potentials(graphs: Sequence[LearnedGraph]) -> Rows:
     counts = [graph.counts() for graph in graphs]
     titles = ["Kept"] if len(graphs) == 1 else [f"Kept, fold {number}" for number in range(1, len(graphs) + 1)]
     rows: Rows = [["Potential", *titles]]
-    for kind in dict.fromkeys(kind for some in counts for kind in some):
-        rows.append([kind, *(f"{some[kind][0]} of {sum(some[kind])}" if kind in some else "-" for some in counts)])
+    for kind in dict.fromkeys(kind for fold in counts for kind in fold):
+        rows.append([kind, *(f"{fold[kind][0]} of {sum(fold[kind])}" if kind in fold else "-" for fold in counts)])
     return rows

@@ -1,4 +1,4 @@
-"""The pictures of `report.html`, as data that the page holds itself."""
+"""The pictures of `report.html`, as data URIs that the page embeds."""
 
 import base64
 import io
@@ -12,48 +12,55 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from ..data.dataset import Dataset
-from .drawing import make_tile, short
+from .drawing import abbreviate, make_tile
+from .formatting import number_text
 from .inspection import LearnedGraph, save_graph
-from .report import MEANINGS, Report, cell
+from .report import OUTCOME_MEANINGS, Report
 
 WORST_CASES = 8
 _TILE_SIZE = 440
-_MOST_LABELS = 10
-_MOST_TOLD = 4
+_MAX_LABELS = 10
+_MAX_CAPTION_ITEMS = 4
 
 Point = tuple[float, float]
 
 
 class Mark(NamedTuple):
-    kind: str
-    told: str
-    label: str
-    ring: Point | None
-    dot: Point | None
+    """One landmark on an overlay, in the picture's pixels."""
+
+    kind: str  # the outcome, such as "M-TP"
+    tooltip: str
+    label: str  # empty for none
+    ring: Point | None  # the annotated position
+    dot: Point | None  # the predicted position
 
 
 class Overlay(NamedTuple):
+    """The picture of one case, with the marks that the page draws over it as SVG."""
+
     name: str
     caption: str
-    picture: str
+    picture: str  # a data URI
     width: int
     height: int
     marks: list[Mark]
 
 
 def worst_overlays(dataset: Dataset, report: Report) -> list[Overlay]:
-    return [_overlay(dataset, report, place) for place in report.outcomes.worst_first()[:WORST_CASES]]
+    """The overlays of the `WORST_CASES` worst cases of `report`. Reads their images from `dataset`."""
+    return [_overlay(dataset, report, case_index) for case_index in report.outcomes.worst_first()[:WORST_CASES]]
 
 
 def curve_picture(report: Report) -> str | None:
+    """The cumulative error curve as the data URI of an SVG picture; None if no landmark is present."""
     if not report.error_curve:
         return None
-    distances, shares, low, high = np.array(report.error_curve, float).T
+    distances, percentages, low, high = np.array(report.error_curve, float).T
     with style.context(["default", {"svg.hashsalt": "LandmarkCRF"}]):  # the salt makes the same page every time
         figure = Figure(figsize=(5.8, 4.2), layout="constrained")
         axes = figure.add_subplot(xlim=(0, distances[-1]), ylim=(0, 101))
         axes.fill_between(distances, low, high, color="#1fb38a", alpha=0.2, linewidth=0)
-        axes.plot(distances, shares, color="#0c7a5c")
+        axes.plot(distances, percentages, color="#0c7a5c")
         for radius in sorted(set(report.radius_range)):
             axes.axvline(radius, color="#555d66", linestyle="--", linewidth=1)
         axes.set(xlabel=f"Error, {report.unit}", ylabel="Present landmarks within it, %")
@@ -61,17 +68,18 @@ def curve_picture(report: Report) -> str | None:
         axes.spines[["top", "right"]].set_visible(False)
         file = io.BytesIO()
         figure.savefig(file, format="svg", metadata={"Date": None})
-    return _data_address("svg+xml", file.getvalue())
+    return _data_uri("svg+xml", file.getvalue())
 
 
 def graph_picture(graph: LearnedGraph) -> str:
+    """The picture of `save_graph` as a data URI."""
     with tempfile.TemporaryDirectory() as folder:
         save_graph(path := Path(folder, "graph.png"), graph)
-        return _data_address("png", path.read_bytes())
+        return _data_uri("png", path.read_bytes())
 
 
-def _overlay(dataset: Dataset, report: Report, place: int) -> Overlay:
-    case, prediction, outcomes = dataset.cases[place], report.predictions[place], report.outcomes
+def _overlay(dataset: Dataset, report: Report, case_index: int) -> Overlay:
+    case, prediction, outcomes = dataset.cases[case_index], report.predictions[case_index], report.outcomes
     scan = case.read_scan(prediction.geometry.unit)
     annotated, predicted = dataset.annotation(case, scan.geometry).points, prediction.points_of(dataset.names)
     tile = make_tile(case.name, scan, annotated, reference=predicted, size=_TILE_SIZE)
@@ -81,30 +89,36 @@ def _overlay(dataset: Dataset, report: Report, place: int) -> Overlay:
         x, y = at.clip(0, (width, height)).round(1).tolist()
         return None if np.isnan(x) else (x, y)
 
-    kinds, errors = outcomes.kinds()[place].tolist(), outcomes.error[place]
+    kinds, errors = outcomes.kinds()[case_index].tolist(), outcomes.error[case_index]
     shown = [
         row for row in np.argsort(-np.nan_to_num(errors, nan=np.inf), kind="stable") if kinds[row] not in ("", "TN")
     ]
     wrong = [row for row in shown if kinds[row] != "L-TP"]
-    told = {
-        row: f"{dataset.names[row]}: "
-        + (MEANINGS[kinds[row]] if np.isnan(errors[row]) else f"{cell(float(errors[row]))} {report.unit} off")
-        for row in shown
-    }
-    labelled = wrong[:_MOST_LABELS] or shown[:1]
+
+    def describe(row: int) -> str:
+        if np.isnan(errors[row]):
+            return f"{dataset.names[row]}: {OUTCOME_MEANINGS[kinds[row]]}"
+        return f"{dataset.names[row]}: {number_text(float(errors[row]))} {report.unit} off"
+
+    labelled = wrong[:_MAX_LABELS] or shown[:1]
     marks = [
-        Mark(kinds[row], told[row], short(dataset.names[row]) * (view == 0 and row in labelled), *map(point, places))
+        Mark(
+            kinds[row],
+            describe(row),
+            abbreviate(dataset.names[row]) * (view == 0 and row in labelled),
+            point(tile.points[view, row]),
+            point(tile.reference[view, row]),
+        )
         for view in range(len(tile.points))
         for row in reversed(shown)
-        for places in [(tile.points[view, row], tile.reference[view, row])]
     ]
-    verdict = f"{len(wrong)} of {outcomes.known[place].sum()} wrong." if wrong else "All right."
-    details = [told[row] for row in labelled[:_MOST_TOLD]] + ["…"] * (len(wrong) > _MOST_TOLD)
+    verdict = f"{len(wrong)} of {outcomes.known[case_index].sum()} wrong." if wrong else "All right."
+    details = [describe(row) for row in labelled[:_MAX_CAPTION_ITEMS]] + ["…"] * (len(wrong) > _MAX_CAPTION_ITEMS)
     file = io.BytesIO()
     Image.fromarray(tile.picture).save(file, "JPEG", quality=88)
-    picture = _data_address("jpeg", file.getvalue())
+    picture = _data_uri("jpeg", file.getvalue())
     return Overlay(case.name, f"{verdict} {'; '.join(details)}", picture, width, height, marks)
 
 
-def _data_address(kind: str, content: bytes) -> str:
+def _data_uri(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

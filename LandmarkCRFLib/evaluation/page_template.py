@@ -59,7 +59,7 @@ svg .ring { fill: none; stroke: var(--colour); stroke-width: 1.5; filter: drop-s
 <body>
 <h1>{{ title }}</h1>
 <p>{{ summary }}</p>
-<p class="aside">Ranges are {{ level }} % confidence intervals, from drawing the patients again {{ draws }} times.
+<p class="aside">Ranges are {{ level }} % confidence intervals, from {{ resamples }} bootstrap samples of the patients.
 They show how the choice of test patients moves a figure, and not how another training would.</p>
 {% for note in notes %}<p class="note">{{ note }}</p>
 {% endfor %}
@@ -86,7 +86,7 @@ within one. Dashed: the radius.</figcaption></figure>{% endif %}
 <figure{% if case.width > 0.9 * case.height %} class="wide"{% endif %}>
 <svg viewBox="0 0 {{ case.width }} {{ case.height }}" role="img" aria-label="{{ case.name }}">
 <image href="{{ case.picture }}" width="{{ case.width }}" height="{{ case.height }}"/>
-{% for mark in case.marks %}<g class="{{ mark.kind }}"><title>{{ mark.told }}</title>
+{% for mark in case.marks %}<g class="{{ mark.kind }}"><title>{{ mark.tooltip }}</title>
 {%- if mark.ring and mark.dot %}
 <line x1="{{ mark.ring[0] }}" y1="{{ mark.ring[1] }}" x2="{{ mark.dot[0] }}" y2="{{ mark.dot[1] }}"/>{% endif %}
 {%- if mark.ring %}<circle class="ring" cx="{{ mark.ring[0] }}" cy="{{ mark.ring[1] }}" r="6"/>{% endif %}

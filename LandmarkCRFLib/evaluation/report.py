@@ -1,7 +1,6 @@
-"""The result of an evaluation, as text for people and as JSON and CSV for programs."""
+"""The scores of a model's landmarks, as plain text, JSON and CSV."""
 
-import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass, field, fields
 from functools import cached_property
 
@@ -10,12 +9,19 @@ import numpy as np
 from ..data.outputs import OutputFolder, Prediction
 from ..io.tables import table_text
 from .bootstrap import LEVEL, Interval
+from .formatting import aligned_table, interval_cells, interval_columns, interval_text, json_text, number_text
 from .metrics import CurvePoint, Outcomes, Scores
 
 REPORT_FILES = ("metrics.json", "metrics.csv", "outcomes.csv", "error_curve.csv")
 
-MEANINGS = {"L-TP": "within the radius", "M-TP": "beyond it", "TN": "rightly absent", "FP": "invented", "FN": "missed"}
-OVERALL = {
+OUTCOME_MEANINGS = {
+    "L-TP": "within the radius",
+    "M-TP": "beyond it",
+    "TN": "rightly absent",
+    "FP": "invented",
+    "FN": "missed",
+}
+OVERALL_TITLES = {
     "success": "Success, %",
     "cases_all_right": "Cases with every landmark right, %",
     "localization_rate": "Localization rate, %",
@@ -32,7 +38,7 @@ OVERALL = {
     "auroc": "AUROC of confidence",
     "calibration_error": "Calibration error",
 }
-FOR_EACH_LANDMARK = {
+LANDMARK_TITLES = {
     "success": "Success %",
     "localization_rate": "Localized %",
     "mean_error": "Mean {unit}",
@@ -48,13 +54,25 @@ FOR_EACH_LANDMARK = {
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    unit: str  # of the errors and the radius
+    """The scores of a model on a data set. `evaluate` and `cross_validate` return one.
+
+    Attributes:
+        unit: Of the errors and the radius: "mm" if all cases have a pixel size, and else "px".
+        overall: The metrics over all landmarks.
+        landmarks: The metrics of each landmark, by name.
+        notes: Sentences that the reader of the metrics should know, such as how the folds were made.
+        predictions: One for each case, in the data set's order.
+        outcomes: The outcome of each landmark in each case.
+        patients: The patient of each case.
+    """
+
+    unit: str
     overall: Scores
     landmarks: Mapping[str, Scores]
     notes: tuple[str, ...]
     predictions: tuple[Prediction, ...] = field(repr=False)
     outcomes: Outcomes = field(repr=False)
-    patients: tuple[str, ...] = field(repr=False)  # one for each case
+    patients: tuple[str, ...] = field(repr=False)
 
     @cached_property
     def intervals(self) -> dict[str, Interval]:
@@ -63,43 +81,56 @@ class Report:
 
     @cached_property
     def landmark_intervals(self) -> dict[str, dict[str, Interval]]:
+        """Like `intervals`, for each landmark by name."""
         return {name: self.outcomes.intervals(self.patients, [index]) for index, name in enumerate(self.landmarks)}
 
     @cached_property
     def error_curve(self) -> list[CurvePoint]:
+        """The cumulative error curve of the present landmarks."""
         return self.outcomes.error_curve(self.patients)
 
     @property
     def radius_range(self) -> tuple[float, float]:
-        """A model's own radius varies with each case's pixel size, and between the models of a cross-validation."""
+        """The smallest and largest radius used. A model's own varies with the pixel size, and between folds."""
         return float(self.outcomes.radii.min()), float(self.outcomes.radii.max())
 
     @property
     def radius_text(self) -> str:
+        """`radius_range` for display: one number if both ends round alike."""
         return " to ".join(dict.fromkeys(f"{value:.3g}" for value in self.radius_range))
 
-    def describe(self) -> str:
-        overall = [["Cases", str(self.overall.cases), ""], [f"Radius, {self.unit}", self.radius_text, ""]]
-        overall[1][2] = f"{LEVEL} % interval" if self.intervals else ""
-        overall += [
-            [title.format(unit=self.unit), cell(value), interval_text(self.intervals.get(name))]
-            for name, title in OVERALL.items()
+    @property
+    def landmark_titles(self) -> list[str]:
+        """The column titles of `LANDMARK_TITLES`, with the unit filled in."""
+        return [title.format(unit=self.unit) for title in LANDMARK_TITLES.values()]
+
+    def overall_rows(self) -> list[list[str]]:
+        """The title, value and interval, as text, of each overall metric that has a value."""
+        return [
+            [title.format(unit=self.unit), number_text(value), interval_text(self.intervals.get(name))]
+            for name, title in OVERALL_TITLES.items()
             if (value := getattr(self.overall, name)) is not None
         ]
-        landmarks = [["Landmark", *(title.format(unit=self.unit) for title in FOR_EACH_LANDMARK.values())]]
+
+    def describe(self) -> str:
+        """The metrics of each landmark and overall as plain-text tables, followed by the notes."""
+        overall = [["Cases", str(self.overall.cases), ""], [f"Radius, {self.unit}", self.radius_text, ""]]
+        overall[1][2] = f"{LEVEL} % interval" if self.intervals else ""
+        overall += self.overall_rows()
+        landmarks = [["Landmark", *self.landmark_titles]]
         for landmark, scores in [*self.landmarks.items(), ("(all)", self.overall)]:
-            landmarks.append([landmark, *(cell(getattr(scores, name)) for name in FOR_EACH_LANDMARK)])
+            landmarks.append([landmark, *(number_text(getattr(scores, name)) for name in LANDMARK_TITLES)])
         return "\n\n".join(
             [
-                aligned(landmarks),
-                " ".join(f"{kind}: {meaning}." for kind, meaning in MEANINGS.items()),
-                aligned(overall),
+                aligned_table(landmarks),
+                " ".join(f"{kind}: {meaning}." for kind, meaning in OUTCOME_MEANINGS.items()),
+                aligned_table(overall),
                 *self.notes,
             ]
         )
 
     def save(self, folder: OutputFolder) -> None:
-        """Write `REPORT_FILES`."""
+        """Write `REPORT_FILES` to `folder`. Raises `InputError` if one cannot be written."""
         curve = table_text([[*CurvePoint._fields, "unit"], *([*point, self.unit] for point in self.error_curve)])
         texts = self._json(), self._metrics_table(), self._outcomes_table(), curve
         for name, text in zip(REPORT_FILES, texts, strict=True):
@@ -115,13 +146,11 @@ class Report:
             "error_curve": [point._asdict() for point in self.error_curve],
             "notes": self.notes,
         }
-        return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+        return json_text(content)
 
     def _metrics_table(self) -> str:
-        names, intervals = (
-            [name for name in OVERALL if name != "max_error"],
-            {"": self.intervals} | self.landmark_intervals,
-        )
+        names = [name for name in OVERALL_TITLES if name != "max_error"]
+        intervals = {"": self.intervals} | self.landmark_intervals
         rows = [
             [landmark, self.unit, *astuple(scores), *interval_cells(intervals[landmark], names)]
             for landmark, scores in [("", self.overall), *self.landmarks.items()]
@@ -145,29 +174,3 @@ class Report:
             kind = str(kinds[case, landmark])
             rows.append([self.predictions[case].case, names[landmark], kind, error, radius, self.unit, confidence])
         return table_text(rows)
-
-
-def cell(value: float | None) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, int):
-        return str(value)
-    return f"{value:#.3g}" if 0 < value < 1 else f"{value:.2f}"  # errors on tiny specimens keep their digits
-
-
-def interval_text(interval: Interval | None) -> str:
-    return " to ".join(map(cell, interval or ()))
-
-
-def interval_columns(names: Iterable[str]) -> list[str]:
-    return [f"{name}_{end}" for name in names for end in ("low", "high")]
-
-
-def interval_cells(intervals: Mapping[str, Interval], names: Iterable[str]) -> list[float | None]:
-    return [end for name in names for end in intervals.get(name, (None, None))]
-
-
-def aligned(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
-    return "\n".join(line.rstrip() for line in lines)

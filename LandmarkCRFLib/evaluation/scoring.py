@@ -1,4 +1,4 @@
-"""Comparing a model's answers with a data set's annotations."""
+"""Scoring a model's predictions against a data set's annotations."""
 
 import math
 from collections.abc import Sequence
@@ -25,7 +25,23 @@ def evaluate(
     conservative: float = 0.0,
     progress: Progress = silent,
 ) -> Report:
-    """Predict every case and score it. `radius` is in mm if all cases have a pixel size; None takes the model's own."""
+    """Predict every case of a data set, and score the predictions against its annotations.
+
+    Args:
+        model: The model to score.
+        dataset: The annotated cases. Landmarks are matched to the model's by name.
+        radius: The error below which a landmark counts as localized, in mm if all cases have a pixel size and else in
+            pixels. None takes the model's own.
+        conservative: From 0, as learned, to 1, where no landmark is placed.
+        progress: Called with the stage's name and the finished fraction. An exception from it cancels the work.
+
+    Returns:
+        The metrics and predictions.
+
+    Raises:
+        InputError: An argument is invalid, the data set has no case or none of the model's landmarks, or a case
+            cannot be read or does not fit the model.
+    """
     require_valid_radius(radius)
     if not set(map(name_key, model.names)) & set(map(name_key, dataset.names)):
         raise InputError(f"{dataset.folder}: has none of the model's landmarks, such as {model.names[0]!r}")
@@ -34,12 +50,13 @@ def evaluate(
 
 
 def require_valid_radius(radius: float | None) -> None:
+    """Raise an `InputError` unless `radius` is None, or positive and finite."""
     if radius is not None and not 0 < radius < math.inf:
         raise InputError(f"the radius must be a positive number, not {radius}")
 
 
 def predict_dataset(model: Model, dataset: Dataset, progress: Progress, conservative: float = 0.0) -> list[Prediction]:
-    """A case that cannot be read stops the work, since figures without it would mislead."""
+    """Predict each case in order. An unusable case raises `InputError`, since metrics without it would mislead."""
     predictions = []
     for case, scan in read_ahead(model, dataset.cases):
         predictions.append(prediction_of(case, model.predict(scan.result(), conservative=conservative)))
@@ -54,7 +71,18 @@ def score(
     radius: float | None = None,
     notes: Sequence[str] = (),
 ) -> Report:
-    """Score one prediction for each case, in the data set's order. `model_radii` are in the models' unit."""
+    """Score predictions that have already been made.
+
+    Args:
+        dataset: The annotated cases.
+        predictions: One for each case, in the data set's order.
+        model_radii: For each case, the radius of the model that predicted it, in that model's unit.
+        radius: As for `evaluate`.
+        notes: The first of the report's notes.
+
+    Raises:
+        InputError: The data set has no case.
+    """
     if not dataset.cases:
         raise InputError(f"{dataset.folder}: no case is left to score")
     notes = list(notes)
@@ -64,8 +92,8 @@ def score(
         notes.append(
             f"Errors and the radius are in pixels: {dataset.cases[scales.index(None)].name!r} has no spacing_mm."
         )
-    answered = set.intersection(*(set(map(name_key, prediction.names)) for prediction in predictions))
-    if unlearned := [name for name in dataset.names if name_key(name) not in answered]:
+    learned = set.intersection(*(set(map(name_key, prediction.names)) for prediction in predictions))
+    if unlearned := [name for name in dataset.names if name_key(name) not in learned]:
         notes.append(f"Counted as predicted absent where the model has not learned them: {', '.join(unlearned)}.")
 
     comparisons = [
@@ -81,6 +109,6 @@ def score(
 def _compare(dataset: Dataset, case: Case, prediction: Prediction, model_radius: float, scale: float) -> Comparison:
     annotation = dataset.annotation(case, prediction.geometry)
     points = prediction.points_of(dataset.names)
-    chances = {name_key(name): chance for name, chance in prediction.confidence.items()}
-    confidence = np.array([chances.get(name_key(name)) for name in dataset.names], float)
+    confidences = {name_key(name): value for name, value in prediction.confidence.items()}
+    confidence = np.array([confidences.get(name_key(name)) for name in dataset.names], float)
     return Comparison(annotation.points * scale, annotation.known, points * scale, confidence, model_radius * scale)

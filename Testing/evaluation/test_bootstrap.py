@@ -3,12 +3,14 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from LandmarkCRFLib.evaluation.bootstrap import Draws, bootstrap
+from LandmarkCRFLib.evaluation.bootstrap import Resamples, bootstrap
 
 
 def interval_of_mean(values, patients, where=None):
     where = np.ones(values.shape, bool) if where is None else where
-    return bootstrap(lambda draws: {"mean": draws.mean(values, where)}, list(map(str, patients)), where).get("mean")
+    return bootstrap(lambda resamples: {"mean": resamples.mean(values, where)}, list(map(str, patients)), where).get(
+        "mean"
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -17,11 +19,11 @@ def test_a_drawn_statistic_is_that_of_the_repeated_cases(seed):
     values, confidence = random.gamma(2, size=(12, 4)), random.random((12, 4)).round(1)
     right, where = random.random((12, 4)) < confidence, random.random((12, 4)) < 0.8
     values[~where] = np.nan
-    draws = Draws(random.multinomial(12, np.full(12, 1 / 12), 5).astype(float))
-    found = [draws.mean(values, where), draws.std(values, where), draws.median(values, where)]
-    found += [draws.auroc(confidence, right, where), draws.calibration_error(confidence, right, where)]
+    resamples = Resamples(random.multinomial(12, np.full(12, 1 / 12), 5).astype(float))
+    found = [resamples.mean(values, where), resamples.std(values, where), resamples.median(values, where)]
+    found += [resamples.auroc(confidence, right, where), resamples.calibration_error(confidence, right, where)]
 
-    for counts, figures in zip(draws.counts.astype(int), np.transpose(found), strict=True):
+    for counts, figures in zip(resamples.counts.astype(int), np.transpose(found), strict=True):
         some, chances, hits = (
             np.repeat(a, counts, 0)[np.repeat(where, counts, 0)] for a in (values, confidence, right)
         )
@@ -55,7 +57,7 @@ def test_intervals_cover_the_truth_where_a_patients_landmarks_err_together():
 def test_ten_of_ten_is_not_certain(right):
     flags, where = np.arange(10) < right, np.ones(10, bool)
     found = bootstrap(
-        lambda draws: {"rate": 100 * draws.mean(flags, where)}, list("abcdefghij"), where, {"rate": flags}
+        lambda resamples: {"rate": 100 * resamples.mean(flags, where)}, list("abcdefghij"), where, {"rate": flags}
     )
     assert found["rate"] == pytest.approx(100 * np.array(stats.binomtest(right, 10).proportion_ci()))
 
