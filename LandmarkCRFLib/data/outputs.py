@@ -191,7 +191,7 @@ class OutputFolder:
         `cases` give the images' file names. The points are numbered in the order of the landmarks' names.
         """
         images = {case.name: case.images[0].name for case in cases}
-        specimens = ((images[one.case], one.points, one.geometry) for one in predictions)
+        specimens = ((one.case, images[one.case], one.points, one.geometry) for one in predictions)
         return self.write("landmarks.tps", tps_text(specimens))
 
     def checksum(self, name: str) -> str | None:

@@ -53,7 +53,7 @@ def test_what_we_write_reads_back(tmp_path, case, landmarks):
     labels, points = [label for label, _ in landmarks], np.array([point for _, point in landmarks])
     (tmp_path / "a.csv").write_text("".join(landmarks_table([Prediction(case, labels, points, GEOMETRY)])), "utf-8")
     (tmp_path / "a.mrk.json").write_text(markups_text(labels, points, GEOMETRY), "utf-8")
-    (tmp_path / "a.tps").write_text(tps_text([("a.png", points, GEOMETRY)]), "utf-8")
+    (tmp_path / "a.tps").write_text(tps_text([("a", "a.png", points, GEOMETRY)]), "utf-8")
     for listed, expected in (
         (read_landmark_table(tmp_path / "a.csv")[case], labels),
         (read_markups(tmp_path / "a.mrk.json"), labels),

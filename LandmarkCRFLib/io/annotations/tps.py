@@ -92,16 +92,20 @@ def _specimens(path: Path) -> list[_Specimen]:
     return specimens
 
 
-def tps_text(specimens: Iterable[tuple[str, np.ndarray, Geometry]]) -> str:
-    """Format `specimens` as TPS. Each is an image's file name, its points in the frame and its geometry.
+def tps_text(specimens: Iterable[tuple[str, str, np.ndarray, Geometry]]) -> str:
+    """Format `specimens` as TPS. Each is a case's name, its image's file name, points in the frame and a geometry.
 
-    A row of NaN is written as -1 -1. Raises `InputError` for a volume.
+    A row of NaN is written as -1 -1. SCALE= is in mm per pixel, and is left out unless the pixels are squares of known
+    size. Raises `InputError` for a volume.
     """
     lines = []
-    for number, (image, points, geometry) in enumerate(specimens):
+    for case, image, points, geometry in specimens:
         rows = np.nan_to_num(_flip_rows(geometry.to_index(points), geometry), nan=_MISSING[0])
         lines += [f"LM={len(rows)}", *(f"{x:.5f} {y:.5f}" for x, y in rows)]
-        lines += [f"IMAGE={' '.join(image.splitlines())}", f"ID={number}"]
+        lines += [f"IMAGE={' '.join(image.splitlines())}", f"ID={' '.join(case.splitlines())}"]
+        if geometry.mm_per_unit and np.isclose(*geometry.spacing, rtol=1e-3, atol=0):
+            scale = geometry.mm_per_unit * geometry.spacing.mean()
+            lines.append(f"SCALE={np.format_float_positional(scale, precision=7, fractional=False, trim='0')}")
     return "\n".join(lines) + "\n"
 
 
