@@ -43,7 +43,7 @@ def check(folder: Path, output: Path | None) -> None:
     click.echo(one_line(summary(dataset)))
     findings = check_dataset(dataset)
     with progress_display() as progress:
-        tiles, unreadable = _look_at_images(dataset, {finding.case for finding in findings}, progress)
+        tiles, unreadable = _read_images(dataset, {finding.case for finding in findings}, progress)
     findings += [finding for finding in unreadable if finding not in findings]
     places = {case.name: place for place, case in enumerate(dataset.cases)}
     for finding in sorted(findings, key=lambda finding: places.get(finding.case or "", len(places))):
@@ -78,13 +78,14 @@ def _sheet_destination(wanted: Path | None, dataset: "Dataset") -> Path:
 
 
 def summary(dataset: "Dataset") -> str:
+    """One line with the data set's folder, numbers of cases and landmarks, dimension and unit."""
     return (
         f"{dataset.folder}: {counted(len(dataset), 'case')}, {counted(len(dataset.names), 'landmark')}, "
         f"{dataset.dimension}D, in {dataset.unit}"
     )
 
 
-def _look_at_images(
+def _read_images(
     dataset: "Dataset", flagged: Collection[str | None], progress: Progress
 ) -> tuple[list["Tile"], list["Finding"]]:
     """Read every image in full, which the quick check before training does not, and draw those that fit on a sheet."""

@@ -11,19 +11,22 @@ from ..progress import Progress
 
 
 def warn(message: str) -> None:
+    """Print a warning to standard error, as one line."""
     _say(f"Warning: {message}")
 
 
-def complain(message: str) -> None:
+def report_error(message: str) -> None:
+    """Print an error to standard error, as one line."""
     _say(f"Error: {message}")
 
 
 def counted(count: int, noun: str) -> str:
+    """The count and the noun, with a plural "s" unless the count is 1."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def one_line(text: str) -> str:
-    """Line breaks and terminal codes in a user's file name are shown, not obeyed."""
+    """The text with line breaks and terminal codes escaped, since a file's name may hold them."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
@@ -34,7 +37,7 @@ def _say(message: str) -> None:
 
 @contextmanager
 def progress_display() -> Iterator[Progress]:
-    """A bar with the time left on a terminal, and a line for every tenth of the work in a log."""
+    """Yield a progress callback: a bar with the time left on a terminal, else a line for every tenth."""
     lock = threading.Lock()  # training reports from several threads
     if not sys.stderr.isatty():
         tenths = 0

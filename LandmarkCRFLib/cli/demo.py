@@ -25,22 +25,23 @@ MODEL, OVERLAY = "spine.lcrf", "overlay.png"
 )
 def demo(output: Path) -> None:
     """Train on generated spines and find the discs of new ones."""
-    import LandmarkCRFLib as lcrf
-
+    from ..data.dataset import read_dataset
     from ..data.outputs import OutputFolder
     from ..data.phantoms import write_phantom_dataset
+    from ..evaluation.scoring import evaluate
+    from ..training.pipeline import train
 
     home = OutputFolder(output, names=[MODEL, OVERLAY])
     results = OutputFolder(output / "results")
     copies = {name: OutputFolder(output / name) for name in ("training", "test")}
     # The work is done on fresh phantoms, whatever an earlier run or the user has left in the output folder.
     with tempfile.TemporaryDirectory() as scratch:
-        training = lcrf.read_dataset(write_phantom_dataset(Path(scratch, "training"), TRAINING_CASES, seed=0))
-        test = lcrf.read_dataset(write_phantom_dataset(Path(scratch, "test"), TEST_CASES, seed=1))
+        training = read_dataset(write_phantom_dataset(Path(scratch, "training"), TRAINING_CASES, seed=0))
+        test = read_dataset(write_phantom_dataset(Path(scratch, "test"), TEST_CASES, seed=1))
         click.echo(f"Training on {len(training)} generated spines, some cropped. The first run also compiles code.")
         with progress_display() as progress:
-            model = lcrf.train(training, progress=progress)
-        report = lcrf.evaluate(model, test)
+            model = train(training, progress=progress)
+        report = evaluate(model, test)
 
         for name, copy in copies.items():
             for file in Path(scratch, name).iterdir():

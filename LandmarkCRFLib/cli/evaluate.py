@@ -49,7 +49,7 @@ def evaluate(
         study = evaluation_study(
             dataset, model, segmenter, output=output, radius=radius, conservative=conservative, progress=progress
         )
-    _conclude(study, output)
+    _print_study(study, output)
 
 
 @click.command()
@@ -99,10 +99,10 @@ def crossval(
             dataset, folds, output=output, model=not segmenter_only, segmenter=segmenter, settings=settings,
             segmenter_settings=segmenter_settings, seed=seed, radius=radius, executor=executor, progress=progress,
         )  # fmt: skip
-    _conclude(study, output)
+    _print_study(study, output)
 
 
-def _conclude(study: "Study", output: Path | None) -> None:
+def _print_study(study: "Study", output: Path | None) -> None:
     from ..evaluation.study import PAGE_FILE
 
     click.echo(study.describe())

@@ -10,7 +10,7 @@ import click
 
 from ..errors import InputError
 from .check import check
-from .console import complain
+from .console import report_error
 from .demo import demo
 from .evaluate import crossval, evaluate
 from .inspect import inspect
@@ -35,9 +35,16 @@ def landmarkcrf() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit status. Whatever the user can put right ends in one line."""
+    """Run one command. An error that the user can put right is printed as one line, without a traceback.
+
+    Args:
+        arguments: The command line after the program's name. Default: that of the process.
+
+    Returns:
+        The exit status: 0, 1 for an unusable input or output, 2 for wrong arguments, or 130 after Ctrl-C.
+    """
     if arguments is None:  # the process is ours alone
-        _spare_collections()
+        _reduce_garbage_collection()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show must not end a run
     try:
@@ -46,21 +53,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
         error.show()
         return error.exit_code
     except click.ClickException as error:
-        complain(error.format_message())
+        report_error(error.format_message())
         return error.exit_code
     except click.Abort:
-        complain("interrupted")
+        report_error("interrupted")
         return INTERRUPTED
     except InputError as error:
-        complain(str(error))
+        report_error(str(error))
     except OSError as error:
-        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        report_error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except MemoryError:
-        complain("not enough memory")
+        report_error("not enough memory")
     return 1
 
 
-def _spare_collections() -> None:
-    """Searching the libraries' objects for garbage, while they load and at the exit, takes a fifth of a short run."""
+def _reduce_garbage_collection() -> None:
+    """Collect the oldest generation less often, and not at the exit: that takes a fifth of a short run."""
     gc.set_threshold(*gc.get_threshold()[:2], 100)
     atexit.register(gc.freeze)

@@ -47,12 +47,13 @@ cluster_option = click.option(
 
 
 def executor_for(cluster: str | None) -> "AbstractContextManager[Executor]":
+    """The executor for `--cluster`, as a context manager that prints its warnings."""
     from .. import executors
 
     return executors.executor_for(cluster, warn)
 
 
-def _share(context: click.Context, parameter: click.Parameter, value: float) -> float:
+def _from_0_to_1(context: click.Context, parameter: click.Parameter, value: float) -> float:
     if not 0 <= value <= 1:  # click's own range lets NaN through
         raise click.BadParameter(f"{value} is not between 0 and 1")
     return value
@@ -62,12 +63,13 @@ conservative_option = click.option(
     "--conservative",
     metavar="C",
     default=0.0,
-    callback=_share,
+    callback=_from_0_to_1,
     help="From 0, as learned, to 1: call doubtful landmarks absent rather than place them. Default: 0.",
 )
 
 
 def read_settings(config: Path | None) -> dict[str, Any]:
+    """The settings in a TOML file; none if `config` is None. Raises `InputError` if it cannot be read."""
     if config is None:
         return {}
     import tomllib
@@ -81,5 +83,6 @@ def read_settings(config: Path | None) -> dict[str, Any]:
 
 
 def warn_of_left_out(dataset: "Dataset") -> None:
+    """Print a warning for each case that was left out of the data set."""
     for name, reason in dataset.left_out.items():
         warn(f"{name}: left out, because {reason}")

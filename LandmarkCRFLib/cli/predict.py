@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from . import options
-from .console import complain, counted, one_line, progress_display, warn
+from .console import counted, one_line, progress_display, report_error, warn
 
 if TYPE_CHECKING:
     from ..batches.run import Batch
@@ -42,12 +42,13 @@ def predict(
     with options.executor_for(cluster) as executor, progress_display() as progress:
         batch = predict_batch(
             model_file, inputs, output, split=split, heatmaps=heatmaps, tps=tps, pin=pin, conservative=conservative,
-            executor=executor, progress=progress, on_failure=complain, on_warning=warn,
+            executor=executor, progress=progress, on_failure=report_error, on_warning=warn,
         )  # fmt: skip
-    conclude(batch)
+    print_summary(batch)
 
 
-def conclude(batch: "Batch") -> None:
+def print_summary(batch: "Batch") -> None:
+    """Print what the batch has written, and exit with status 1 if any case has failed."""
     if batch.table:
         resumed = f" ({batch.resumed} done before)" if batch.resumed else ""
         failed = f"; {len(batch.failures)} failed" if batch.failures else ""

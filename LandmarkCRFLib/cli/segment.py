@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from . import options
-from .console import complain, progress_display, warn
-from .predict import conclude
+from .console import progress_display, report_error, warn
+from .predict import print_summary
 
 
 @click.command()
@@ -35,6 +35,6 @@ def segment(
     with options.executor_for(cluster) as executor, progress_display() as progress:
         batch = segment_batch(
             segmenter_file, inputs, output, split=split, model_file=model_file,
-            executor=executor, progress=progress, on_failure=complain, on_warning=warn,
+            executor=executor, progress=progress, on_failure=report_error, on_warning=warn,
         )  # fmt: skip
-    conclude(batch)
+    print_summary(batch)

@@ -25,7 +25,6 @@ def train_segmenter(
     folder: Path, output: Path, split: str | None, config: Path | None, seed: int, checkpoint: Path | None
 ) -> None:
     """Learn to segment the structure around each landmark, from masks."""
-    from ..data.check import refuse_if_wrong
     from ..data.dataset import read_split
     from ..data.destinations import checkpoint_destination, require_model_destination
     from ..segmentation import training
@@ -34,11 +33,8 @@ def train_segmenter(
     checkpoint = checkpoint_destination(checkpoint, output)
     settings = read_segmenter_settings(config)
     dataset = read_split(folder, split, default="train")
-    findings = refuse_if_wrong(dataset)
 
     def show(plan: "SegmenterPlan") -> None:
-        for finding in findings:
-            warn(str(finding))
         for case in dataset.cases:
             if not case.labels:
                 warn(f"{case.name}: left out, because it has no masks")
@@ -46,7 +42,13 @@ def train_segmenter(
 
     with progress_display() as progress:
         segmenter = training.train_segmenter(
-            dataset, settings=settings, seed=seed, progress=progress, checkpoint=checkpoint, on_plan=show
+            dataset,
+            settings=settings,
+            seed=seed,
+            progress=progress,
+            checkpoint=checkpoint,
+            on_plan=show,
+            on_warning=warn,
         )
     segmenter.save(output)
     click.echo(f"Learned {counted(len(segmenter.names), 'structure')} in {counted(segmenter.steps, 'step')}")
@@ -54,6 +56,7 @@ def train_segmenter(
 
 
 def read_segmenter_settings(config: Path | None) -> dict[str, Any]:
+    """The segmenter's settings in a TOML file. Raises `InputError`, naming the file, for a wrong one."""
     from ..segmentation.plan import checked
 
     settings = options.read_settings(config)
