@@ -204,7 +204,8 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/scene/panel/__init__.py
     LandmarkCRFLib/scene/panel/activity.py
     LandmarkCRFLib/scene/panel/batch_section.py
-    LandmarkCRFLib/scene/panel/described.py
+    LandmarkCRFLib/scene/panel/chosen_file.py
+    LandmarkCRFLib/scene/panel/context.py
     LandmarkCRFLib/scene/panel/input_section.py
     LandmarkCRFLib/scene/panel/landmark_table.py
     LandmarkCRFLib/scene/panel/landmarks_section.py
@@ -212,6 +213,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/scene/panel/main.py
     LandmarkCRFLib/scene/panel/section.py
     LandmarkCRFLib/scene/panel/segment_section.py
+    LandmarkCRFLib/scene/panel/selection.py
     LandmarkCRFLib/scene/panel/settings.py
     LandmarkCRFLib/scene/panel/train_section.py
     LandmarkCRFLib/scene/panel/views.py
@@ -222,6 +224,11 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/scene/segmentation_logic.py
     LandmarkCRFLib/scene/segmented.py
     LandmarkCRFLib/scene/segments.py
+    LandmarkCRFLib/scene/state/__init__.py
+    LandmarkCRFLib/scene/state/migrations.py
+    LandmarkCRFLib/scene/state/records.py
+    LandmarkCRFLib/scene/state/schema.py
+    LandmarkCRFLib/scene/state/storage.py
     LandmarkCRFLib/scene/study_logic.py
     LandmarkCRFLib/scene/training_logic.py
     LandmarkCRFLib/scene/training_set.py
@@ -264,6 +271,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/worker/segmenting.py
     LandmarkCRFLib/worker/server.py
     LandmarkCRFLib/worker/studies.py
+    LandmarkCRFLib/worker/trained_files.py
     LandmarkCRFLib/worker/training.py
   RESOURCES
     LICENSE.txt

@@ -23,7 +23,7 @@ _root = _here if (_here / "LandmarkCRFLib").is_dir() else _here.parent  # instal
 if str(_root) not in sys.path:
     sys.path.append(str(_root))
 
-_HOMES = {
+_MODULES = {
     "LandmarkCRFLogic": "logic",
     "LandmarkCRFTrainingLogic": "training_logic",
     "LandmarkCRFSegmentationLogic": "segmentation_logic",
@@ -35,12 +35,14 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"LandmarkCRFLib.scene.{_HOMES[name]}"), name)
+    return getattr(import_module(f"LandmarkCRFLib.scene.{_MODULES[name]}"), name)
 
 
 class LandmarkCRF(ScriptedLoadableModule):
+    """Registers the module's title, category, dependencies and help text with Slicer."""
+
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
         parent.title = _("LandmarkCRF")
@@ -58,7 +60,10 @@ class LandmarkCRF(ScriptedLoadableModule):
 
 
 class LandmarkCRFWidget(ScriptedLoadableModuleWidget):
+    """The module's user interface. Slicer creates it when the module is first opened."""
+
     def setup(self) -> None:
+        """Build the panel."""
         from LandmarkCRFLib.scene.logic import LandmarkCRFLogic
         from LandmarkCRFLib.scene.panel.main import Panel
 
@@ -67,13 +72,17 @@ class LandmarkCRFWidget(ScriptedLoadableModuleWidget):
         self.panel = Panel(self.layout, self.logic)
 
     def enter(self) -> None:
+        """Refresh the panel when the user returns to the module."""
         self.panel.refresh()
 
     def cleanup(self) -> None:
+        """Remove the panel's observers and stop the worker."""
         self.panel.cleanup()
 
 
 class LandmarkCRFTest(ScriptedLoadableModuleTest):
+    """The self-test that Slicer's Reload and Test button runs."""
+
     def test_example(self) -> None:
         """Localize the example against its known disc centres, pin one point, and segment if PyTorch is there."""
         import numpy as np

@@ -1,64 +1,114 @@
-"""What all logic classes share: the worker, and its installation."""
+"""The base of all logic classes: the worker, its installation, and descriptions of trained files."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..io.files import PathLike
 from .jobs import Job, Request, Steps
-from .packages import Build, torchMissing
+from .packages import torchMissing
+from .state.records import Build
 from .worker import Worker, sharedWorker
+
+LOCALIZERS = ("trees", "trees+unet", "unet", "cpm", "joint")  # the library's own list needs the worker's packages
 
 
 @dataclass(frozen=True)
-class ModelInfo:
+class FileInfo:
+    """What describes both a model's file and a segmenter's."""
+
     path: str
-    digest: str
-    names: tuple[str, ...]
+    digest: str  # SHA-256 of the file
+    names: tuple[str, ...]  # of the landmarks or structures
     channels: tuple[str, ...]
-    unit: str  # "mm" or "px", of the next two lengths
-    radius: float
-    meanError: float | None  # this and `success` are estimated on training cases that were held out
+    unit: str  # "mm" or "px"
+    dimension: int
+    plan: str  # as TOML
+
+
+@dataclass(frozen=True)
+class ModelInfo(FileInfo):
+    """A model's description. The accuracy is estimated on held-out training cases, and lengths are in `unit`."""
+
+    radius: float  # how close counts as right
+    meanError: float | None
     success: float  # percent of landmarks within the radius, or rightly absent
     cases: int
-    dimension: int
     localizer: str
-    plan: str
+
+
+def needsTorch(localizer: str | None) -> bool:
+    """Whether the localizer of that name has a network."""
+    return localizer in LOCALIZERS[1:]
 
 
 def absolute(path: PathLike) -> str:
-    """The worker has another working directory."""
+    """The absolute path, with `~` expanded. The worker has another working directory than Slicer."""
     return str(Path(path).expanduser().absolute())
 
 
+def nameSet(names: Iterable[str]) -> set[str]:
+    """The names as a set. A single string counts as one name."""
+    return {names} if isinstance(names, str) else set(names)
+
+
 class BaseLogic:
-    """Each method that computes blocks, and has a `start...` twin that returns a `Job` at once. None opens a dialog."""
+    """Base of the logic classes. None of their methods opens a dialog.
+
+    Each method that computes blocks until it is done, and has a `start...` variant that returns a `Job` at once.
+    Besides the errors that they list, these methods raise `WorkerError` if the packages are not installed or the worker
+    fails, and `Cancelled` if the job is cancelled or its nodes leave the scene.
+
+    Args:
+        worker: The job queue to use. Default: the one that all logic classes share.
+    """
 
     def __init__(self, worker: Worker | None = None) -> None:
         self.worker = worker or sharedWorker()
 
     def isInstalled(self, torch: bool = False) -> bool:
-        """With `torch`, whether networks and segmenters can be used too."""
+        """Whether the worker's packages are installed and up to date; with `torch`, also PyTorch."""
         packages = self.worker.packages
         return packages.current() is not None and (packages.torch is not None or not torch)
 
     def install(self, torch: Build | None = None) -> bool:
         """Download the worker's packages into a folder of their own, and compile. Replaces an earlier install.
 
-        `torch` adds PyTorch's "cpu" or "cuda" build, which later installs keep. Returns whether it found a GPU.
+        Args:
+            torch: "cpu" or "cuda" adds that build of PyTorch. Default: the build of the last install, if any.
+
+        Returns:
+            Whether PyTorch has found a GPU.
+
+        Raises:
+            InputError: If pip fails, or this system has no such build. The earlier install then stays in use.
         """
         return self.worker.run(self.worker.installSteps(torch or self.worker.packages.torch))
 
     def startInstall(self, torch: Build | None = None) -> Job[bool]:
+        """Start `install` in the background."""
         return self.worker.start(self.worker.installSteps(torch or self.worker.packages.torch))
 
     def describeModel(self, model: PathLike) -> ModelInfo:
+        """Load a model in the worker and describe it.
+
+        Args:
+            model: The path of its file.
+
+        Returns:
+            Its landmarks, channels, unit, plan and expected accuracy.
+
+        Raises:
+            InputError: If the file is not a usable model, or the model needs PyTorch and that is not installed.
+        """
         return self.worker.run(self._describeSteps(model))
 
     def startDescribeModel(self, model: PathLike) -> Job[ModelInfo]:
+        """Start `describeModel` in the background."""
         return self.worker.start(self._describeSteps(model))
 
     def _describeSteps(self, model: PathLike) -> Steps[ModelInfo]:
         info = ModelInfo(**(yield Request("localizing.describe", {"model": absolute(model)})))
-        if info.localizer != "trees" and not self.worker.packages.torch:
+        if needsTorch(info.localizer) and not self.worker.packages.torch:
             raise torchMissing()  # one among Slicer's own packages may not suit the worker's numpy
         return info

@@ -1,4 +1,4 @@
-"""Work that goes on while the window stays alive."""
+"""Jobs: work that the worker process does while Slicer's window stays responsive."""
 
 import logging
 import time
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
-_LEAP = 0.15  # resumed work skips ahead, which says nothing of its pace
+_RESUME_JUMP = 0.15  # a larger step in progress is resumed work, and restarts the estimate of the time left
 
 
 class Cancelled(Exception):
@@ -17,7 +17,7 @@ class Cancelled(Exception):
 
 @dataclass
 class Request:
-    """One task for `cli/worker.py`."""
+    """One call of a worker task. `task` is "module.function", for a module of `LandmarkCRFLib.worker`."""
 
     task: str
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -27,11 +27,18 @@ class Request:
 
 
 Steps = Generator[Request, Any, T]
-"""A job's body: it yields requests and is sent their answers. All between runs on the main thread."""
+"""A job's body: a generator that yields requests and is sent their answers. It runs on the main thread."""
 
 
 class Job(Generic[T]):
-    """A running or waiting piece of work. `stage` and `progress` (0..1) say how far it is."""
+    """Queued or running work, as the `start...` methods return it.
+
+    Attributes:
+        stage: What the worker is doing.
+        progress: The part that is done, from 0 to 1.
+        done: Whether it has succeeded, failed or been cancelled.
+        error: The exception that has ended it, or None.
+    """
 
     def __init__(self, steps: Steps[T], advance: Callable[[], None], cancel: Callable[["Job"], None]) -> None:
         self.steps, self._advance, self._cancel = steps, advance, cancel
@@ -55,6 +62,7 @@ class Job(Generic[T]):
         return self._value
 
     def cancel(self) -> None:
+        """Stop the job, whose `error` then is `Cancelled`. Does nothing if it is done."""
         if not self.done:
             self._cancel(self)
 
@@ -68,7 +76,7 @@ class Job(Generic[T]):
 
     @property
     def secondsLeft(self) -> float | None:
-        """From the pace so far; None until that means something."""
+        """The remaining time at the rate so far; None until there is enough progress to estimate it."""
         if self._firstReport is None:
             return None
         started, first = self._firstReport
@@ -76,14 +84,17 @@ class Job(Generic[T]):
         return (time.monotonic() - started) * (1 - self.progress) / gained if gained > 0.03 else None
 
     def report(self, stage: str, progress: float) -> None:
-        if self._firstReport is None or progress - self.progress > _LEAP:
+        """Record a progress report of the worker."""
+        if self._firstReport is None or progress - self.progress > _RESUME_JUMP:
             self._firstReport = time.monotonic(), progress
         self.stage, self.progress = stage, progress
 
     def finish(self, value: T | None, error: Exception | None) -> None:
+        """Mark the job as done, with its result or its error."""
         self.done, self._value, self.error = True, value, error
 
-    def announce(self) -> None:
+    def runCallbacks(self) -> None:
+        """Call and remove the `whenDone` callbacks. Their exceptions are logged."""
         while self._callbacks:
             try:
                 self._callbacks.pop(0)(self)

@@ -1,6 +1,8 @@
-"""Localizing and correcting, with nodes."""
+"""The logic class for localizing landmarks and correcting them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from operator import index as asInteger
 from pathlib import Path
 from typing import Any
 
@@ -9,86 +11,138 @@ import slicer
 
 from ..errors import InputError
 from ..io.files import PathLike
-from .base_logic import BaseLogic, ModelInfo
+from .base_logic import BaseLogic, ModelInfo, nameSet
 from .jobs import Job, Request, Steps
 from .landmark_rows import Landmark, landmarksOf
-from .localization import Localization, Record, recordOf
-from .points import Index, createPoints, labelsOf, volumesOf
+from .localization import Localization, recordOf
+from .points import createPoints, labelsOf, volumesOf
+from .state.records import Choices, Index, LocalizationRecord
 from .volumes import (
     Node,
     Volumes,
     channelsOf,
     contentKey,
+    imagePayload,
     indexToLps,
     isInScene,
     mapAll,
-    packed,
     requireInScene,
     volumeFrom,
     worldToIndex,
 )
 
 _HEATMAP_THRESHOLD = 0.1  # of the peak; below it the image shows through
-_FAINTEST_PEAK = 0.1  # so that noise does not look like a find
+_FAINTEST_PEAK = 0.1  # so that noise is not scaled up to look like a peak
 EXAMPLE_SEED = 7
 Pins = Mapping[str, Sequence[float] | None]
 
 
 class LandmarkCRFLogic(BaseLogic):
+    """Localizes landmarks in volume nodes, and solves again around corrections. Positions are world RAS."""
+
     def localize(
         self, volumes: Volumes, model: PathLike, *, spacingMm: float | None = None, previous: Node | None = None
     ) -> Node:
-        """Find the model's landmarks, and return them as a point list in the model's order.
+        """Find a model's landmarks.
 
-        `spacingMm` is the pixel size of a picture, for a model in millimetres. If `previous` is an earlier result for
-        these volumes with the same landmarks, it is filled again and keeps its pins.
+        Args:
+            volumes: A volume node, or one for each channel.
+            model: The path of the model's file.
+            spacingMm: The pixel size of a picture, for a model in millimetres.
+            previous: If this is an earlier result for these volumes with the same landmarks, it is filled again and
+                keeps its pins.
+
+        Returns:
+            A point list in the model's order. An absent landmark's point has the status "missing".
+
+        Raises:
+            InputError: If the model cannot be loaded, or the volumes do not fit it.
         """
         return self.worker.run(self.localizeSteps(channelsOf(volumes), model, spacingMm, previous))
 
     def startLocalize(
         self, volumes: Volumes, model: PathLike, *, spacingMm: float | None = None, previous: Node | None = None
     ) -> Job[Node]:
+        """Start `localize` in the background."""
         return self.worker.start(self.localizeSteps(channelsOf(volumes), model, spacingMm, previous))
 
     def landmarks(self, points: Node) -> dict[str, Landmark]:
+        """Describe the points of a list. Needs no install.
+
+        Args:
+            points: A point list, filled by a model or by hand.
+
+        Returns:
+            By name, each landmark's position, status and confidence.
+
+        Raises:
+            InputError: If the list's saved state is damaged or from a newer release.
+        """
         return {landmark.name: landmark for landmark in landmarksOf(points)}
 
     def resolve(self, points: Node, pins: Pins | None = None, **choices: Any) -> None:
-        """Solve again around the pins, without running the appearance models.
+        """Solve again around the pins, without running the appearance models, and update the points.
 
-        Points that were moved since the last solve are pinned first. `pins` adds world RAS positions, or None for
-        absent. The other choices are `unpin` (names), `conservative` (0..1), `alternative` (0 is the best solution)
-        and `undo` (True takes the last correction back).
+        Points that were moved since the last solve are pinned first.
+
+        Args:
+            points: A result of `localize`.
+            pins: By name, further world RAS positions to hold, or None for absent.
+            **choices: `unpin` (names), `conservative` (0 to 1), `alternative` (0 is the best solution) and `undo` (True
+                takes the last correction back).
+
+        Raises:
+            InputError: If a name or value is wrong, the points do not come from a model, or its file has changed.
         """
         self._choose(points, pins or {}, **choices)
         self.worker.run(self._resolveSteps(points))
 
     def startResolve(self, points: Node, pins: Pins | None = None, **choices: Any) -> Job[None]:
+        """Apply the choices at once, and start the solve of `resolve` in the background."""
         self._choose(points, pins or {}, **choices)
         return self.worker.start(self._resolveSteps(points))
 
     def heatmap(self, points: Node, name: str, into: Node | None = None) -> Node:
-        """Where the appearance models see one landmark: a volume of values 0..1, set up as an overlay."""
+        """Show the appearance models' response for one landmark.
+
+        Args:
+            points: A result of `localize`.
+            name: The landmark.
+            into: A volume node to reuse. Default: a new one.
+
+        Returns:
+            A volume node of values from 0 to 1, with its display set up as an overlay.
+
+        Raises:
+            InputError: As for `resolve`.
+        """
         return self.worker.run(self._heatmapSteps(points, name, into))
 
     def startHeatmap(self, points: Node, name: str, into: Node | None = None) -> Job[Node]:
+        """Start `heatmap` in the background."""
         return self.worker.start(self._heatmapSteps(points, name, into))
 
     def example(self) -> tuple[Node, str]:
-        """A spine phantom's volume node, and the path of a model for it. The first call trains that model."""
+        """Add a spine phantom to the scene. The first call also trains a model on other phantoms.
+
+        Returns:
+            The phantom's volume node, and the path of that model.
+        """
         return self.worker.run(self._exampleSteps())
 
     def startExample(self) -> Job[tuple[Node, str]]:
+        """Start `example` in the background."""
         return self.worker.start(self._exampleSteps())
 
     def localizeSteps(
         self, volumes: list[Node], model: PathLike, spacingMm: float | None, previous: Node | None
     ) -> Steps[Node]:
+        """The steps of `localize`, for use within another job."""
         info = yield from self._describeSteps(model)
         requireInScene(volumes)
-        record = Record(info.path, info.digest, spacingMm, dict.fromkeys(info.names), [])
+        record = LocalizationRecord(info.path, info.digest, spacingMm, dict.fromkeys(info.names))
         if earlier := _reusable(previous, volumes, info):
-            earlier.absorbEdits()
+            earlier.pinEdits()
             record.pins, record.conservative = earlier.record.pins, earlier.record.conservative
         answer = yield from self._solveSteps(volumes, record)
         if _reusable(previous, volumes, info):
@@ -108,20 +162,20 @@ class LandmarkCRFLogic(BaseLogic):
         alternative: int | None = None,
         undo: bool = False,
     ) -> None:
-        localization, unpin = Localization(points), {unpin} if isinstance(unpin, str) else set(unpin)
+        localization, unpin = Localization(points), nameSet(unpin)
         localization.requireNames([*pins, *unpin])
         record = localization.record
         if conservative is not None and not 0 <= conservative <= 1:
             raise InputError(f"conservative must be between 0 and 1, not {conservative}")
         added = {name: _pinIndex(localization.volumes[0], name, world) for name, world in pins.items()}
-        localization.absorbEdits()
+        localization.pinEdits()
         if undo:
             localization.undo()
         if added or unpin or alternative is not None:
             kept = {name: index for name, index in record.pins.items() if name not in unpin}
-            localization.choose(kept | added, alternative or 0)
+            localization.choose(kept | added, asInteger(alternative or 0))
         if conservative is not None and conservative != record.conservative:
-            record.conservative, record.alternative, record.alternatives = conservative, 0, None
+            record.conservative, record.alternative, record.alternatives = float(conservative), 0, None
         localization.save()
 
     def _resolveSteps(self, points: Node) -> Steps[None]:
@@ -133,14 +187,17 @@ class LandmarkCRFLogic(BaseLogic):
         requireInScene([points])
         _show(Localization(points), answer, before.record.choices)
 
-    def _solveSteps(self, volumes: list[Node], record: Record) -> Steps[dict[str, Any]]:
+    def _solveSteps(self, volumes: list[Node], record: LocalizationRecord) -> Steps[dict[str, Any]]:
         toLps = indexToLps(volumes[0])
-        choices = record.choices | {"pins": mapAll(toLps, record.pins)}
-        answer = yield from self._askSteps(volumes, record, "solve", choices)
+        pins = mapAll(toLps, record.pins)
+        choices = {"pins": pins, "conservative": record.conservative, "alternative": record.alternative}
+        answer = yield from self._querySteps(volumes, record, "solve", choices)
         return answer | {"positions": mapAll(np.linalg.inv(toLps), answer["positions"])}
 
-    def _askSteps(self, volumes: list[Node], record: Record, task: str, arguments: dict[str, Any]) -> Steps[Any]:
-        """Ask about a prediction, and first make it if the worker does not have it."""
+    def _querySteps(
+        self, volumes: list[Node], record: LocalizationRecord, task: str, arguments: dict[str, Any]
+    ) -> Steps[Any]:
+        """Run a task on the worker's cached prediction, and predict first if it has none."""
         key = contentKey(channelsOf(volumes), record.spacingMm)
         request = Request(f"localizing.{task}", {"key": key, "digest": record.digest, **arguments})
         if (answer := (yield request)) is None:
@@ -153,7 +210,7 @@ class LandmarkCRFLogic(BaseLogic):
                     "Choose a model and Localize again; the pins are kept."
                 )
             requireInScene(volumes)
-            image = packed(volumes, record.spacingMm)
+            image = imagePayload(volumes, record.spacingMm)
             yield Request("localizing.predict", {"key": key, "model": record.model, "image": image})
             if (answer := (yield request)) is None:
                 raise InputError(f"{record.model}: the model changed while it was in use. Try again.")
@@ -164,7 +221,7 @@ class LandmarkCRFLogic(BaseLogic):
         requireInScene([points])
         localization = Localization(points)
         localization.requireNames([name])
-        image = yield from self._askSteps(localization.volumes, localization.record, "heatmap", {"name": name})
+        image = yield from self._querySteps(localization.volumes, localization.record, "heatmap", {"name": name})
         volume = localization.volumes[0]
         heatmap = volumeFrom(image, f"{volume.GetName()} heatmap {name}", into if isInScene(into) else None)
         heatmap.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
@@ -184,6 +241,7 @@ class LandmarkCRFLogic(BaseLogic):
 
 
 def _reusable(points: Node | None, volumes: list[Node], info: ModelInfo) -> Localization | None:
+    """The localization of `points`, if it is a readable result for these volumes with the model's landmarks."""
     fits = isInScene(points) and volumesOf(points) == volumes and labelsOf(points) == list(info.names)
     return Localization(points) if fits and recordOf(points) else None
 
@@ -194,10 +252,11 @@ def _pinIndex(volume: Node, name: str, world: Sequence[float] | None) -> Index |
     return None if world is None else worldToIndex(volume, world)
 
 
-def _show(localization: Localization, answer: dict[str, Any], asked: dict[str, Any], everything: bool = False) -> None:
+def _show(localization: Localization, answer: dict[str, Any], asked: Choices, everything: bool = False) -> None:
+    """Store and show the worker's answer to the choices `asked`, which the user may have changed since."""
     record = localization.record
     if record.choices == asked:
         record.alternative = answer["alternative"]
         record.alternatives = answer["alternatives"] or record.alternatives
-    record.confidence, record.solvedFor = answer["confidence"], asked | {"alternative": answer["alternative"]}
+    record.confidence, record.solvedFor = answer["confidence"], replace(asked, alternative=answer["alternative"])
     localization.show(answer["positions"], everything)

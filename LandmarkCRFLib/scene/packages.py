@@ -1,6 +1,5 @@
 """The worker's own package folder, which keeps Slicer's packages untouched."""
 
-import json
 import os
 import platform
 import shutil
@@ -9,15 +8,16 @@ import sysconfig
 import tempfile
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from ..errors import InputError
 from ..io.files import write_text
 from ..networks.availability import TorchMissingError
 from . import ROOT
+from .state.records import Build, InstallRecord
+from .state.storage import fromJson, toJson
 
-Build = Literal["cpu", "cuda"]
-_OWN_INDEXES = {("linux", "cpu"): "cpu", ("win32", "cuda"): "cu130"}  # the builds that are not the usual index's
+_TORCH_INDEXES = {("linux", "cpu"): "cpu", ("win32", "cuda"): "cu130"}  # the builds that are not the usual index's
 
 
 def _project() -> dict[str, Any]:
@@ -25,10 +25,12 @@ def _project() -> dict[str, Any]:
 
 
 def torchRequirement() -> str:
+    """The pip requirement for PyTorch, from `pyproject.toml`."""
     return _project()["optional-dependencies"]["networks"][0]
 
 
 def requirements(torch: Build | None = None) -> list[str]:
+    """The pip requirements of the worker, from `pyproject.toml`; with PyTorch if `torch` names a build."""
     if torch is None:
         return _project()["dependencies"]
     isIntelMac = (sys.platform, platform.machine()) == ("darwin", "x86_64")  # its last torch predates numpy 2
@@ -36,21 +38,25 @@ def requirements(torch: Build | None = None) -> list[str]:
 
 
 def torchIndex(torch: Build | None) -> str | None:
-    """Where that build comes from, unless it is the one that pip finds anyway."""
+    """The URL of the package index for that build, or None for pip's own.
+
+    Raises `InputError` if there is no such build.
+    """
     if torch is None:
         return None
     if torch not in (builds := ("cpu",) if sys.platform == "darwin" else ("cpu", "cuda")):
         raise InputError(f"On this system, PyTorch's build is {' or '.join(map(repr, builds))}, not {torch!r}")
-    name = _OWN_INDEXES.get((sys.platform, torch))
+    name = _TORCH_INDEXES.get((sys.platform, torch))
     return os.environ.get("LANDMARKCRF_TORCH_INDEX") or (name and f"https://download.pytorch.org/whl/{name}")
 
 
 def hasNvidiaDriver() -> bool:
+    """Whether `nvidia-smi` is on the path, so that the CUDA build is worth offering."""
     return sys.platform != "darwin" and shutil.which("nvidia-smi") is not None
 
 
 def torchMissing() -> TorchMissingError:
-    """The library's own message names a pip command, which would not reach the worker."""
+    """The error for missing PyTorch. The library's own names a pip command, which would not reach the worker."""
     return TorchMissingError('This needs PyTorch. Call install(torch="cpu") or install(torch="cuda") on the logic.')
 
 
@@ -66,7 +72,10 @@ def defaultHome() -> Path:
 
 
 class Packages:
-    """Each install gets a new folder, and a record names the one in use. Windows cannot rename a folder in use."""
+    """The package folders under `home`, of which `installed.json` names the one in use.
+
+    Each install gets a new folder, because Windows cannot rename a folder that is in use.
+    """
 
     def __init__(self, home: Path | None = None) -> None:
         self.home = home or defaultHome()
@@ -75,28 +84,29 @@ class Packages:
     @property
     def torch(self) -> Build | None:
         """The build that was last installed, which an update of the packages keeps."""
-        return self._read().get("torch")
+        return record.torch if (record := self._read()) else None
 
     def current(self) -> Path | None:
-        """None if nothing is installed, or this version of the extension needs other packages."""
+        """The folder in use; None if nothing is installed, or this release needs other packages."""
         record = self._read()
-        if record.get("requirements") != requirements(record.get("torch")):
+        if record is None or record.requirements != requirements(record.torch):
             return None
-        return folder if (folder := self.home / record["folder"]).is_dir() else None
+        return folder if (folder := self.home / record.folder).is_dir() else None
 
     def create(self) -> Path:
+        """Make an empty folder for a new install, and return it."""
         self.home.mkdir(parents=True, exist_ok=True)
         return Path(tempfile.mkdtemp(prefix="env-", dir=self.home))
 
     def adopt(self, folder: Path, torch: Build | None = None) -> None:
-        record = {"folder": folder.name, "requirements": requirements(torch), "torch": torch}
-        write_text(self._record, json.dumps(record))
+        """Record `folder` as the one in use, with that build of PyTorch, and delete the others."""
+        write_text(self._record, toJson(InstallRecord(folder.name, requirements(torch), torch)))
         for other in self.home.glob("env-*"):
             if other != folder:
                 shutil.rmtree(other, ignore_errors=True)
 
-    def _read(self) -> dict[str, Any]:
+    def _read(self) -> InstallRecord | None:
         try:
-            return json.loads(self._record.read_text(encoding="utf-8"))
-        except (OSError, ValueError):
-            return {}
+            return fromJson(self._record.read_text(encoding="utf-8"), InstallRecord, str(self._record))
+        except (OSError, ValueError):  # a missing, damaged or newer record: installing again replaces it
+            return None

@@ -1,4 +1,4 @@
-"""Starting, talking to and stopping the worker process."""
+"""Starting and stopping the worker process, and exchanging messages with it."""
 
 import json
 import logging
@@ -21,11 +21,15 @@ _STOP_SECONDS = 1.5
 
 
 class WorkerError(RuntimeError):
-    """The worker is not installed, has died, or has met a fault of its own."""
+    """The worker is not installed, has stopped, or has raised an unexpected exception."""
 
 
 class WorkerProcess:
-    """Needs no thread, since Slicer's Python threads stall while the window is idle."""
+    """A running worker that takes its packages from `folder`.
+
+    It is polled, because Slicer's Python threads stall while the window is idle. `connect`, `send` and `receive` raise
+    `WorkerError` if the process has ended.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -48,10 +52,11 @@ class WorkerProcess:
 
     @property
     def alive(self) -> bool:
+        """Whether the launcher is still running."""
         return self._launcher.poll() is None
 
     def connect(self, seconds: float) -> bool:
-        """Whether the worker has come up, waiting at most that long."""
+        """Try to connect for at most `seconds`, and return whether there is a connection."""
         deadline = time.monotonic() + seconds
         while self._connection is None:
             try:
@@ -59,28 +64,30 @@ class WorkerProcess:
                 self.pid, self._connection = connection.recv(), connection
             except (OSError, EOFError):
                 if not self.alive:
-                    raise self._death() from None
+                    raise self._crashError() from None
                 if time.monotonic() >= deadline:
                     return False
                 time.sleep(0.01)
         return True
 
     def send(self, message: Any) -> None:
+        """Send a `(task, arguments)` message."""
         assert self._connection
         try:
             self._connection.send(message)
         except OSError:
-            raise self._death() from None
+            raise self._crashError() from None
 
     def receive(self, seconds: float) -> tuple[str, Any] | None:
+        """The next `(kind, value)` message, or None if none arrives within `seconds`."""
         assert self._connection
         try:
             return self._connection.recv() if self._connection.poll(seconds) else None
         except (OSError, EOFError):
-            raise self._death() from None
+            raise self._crashError() from None
 
     def stop(self) -> None:
-        """Killing the launcher alone would leave the interpreter running."""
+        """Kill the interpreter and its launcher. Killing the launcher alone would leave the interpreter running."""
         with suppress(WorkerError):
             if self.alive and self.connect(_STOP_SECONDS) and self.pid:
                 with suppress(OSError):
@@ -94,11 +101,11 @@ class WorkerProcess:
         self._log.close()
 
     def output(self) -> str:
-        """What the process has printed."""
+        """All that the process has printed."""
         self._log.seek(0)
         return self._log.read().decode(errors="replace")
 
-    def _death(self) -> WorkerError:
+    def _crashError(self) -> WorkerError:
         logging.error("The LandmarkCRF worker stopped. Its output:\n%s", self.output())
         return WorkerError(
             "The background process stopped unexpectedly, perhaps for lack of memory. It starts again by itself, "

@@ -1,7 +1,8 @@
-"""One case of a batch in the scene: opening it, and clearing it away without losing a correction."""
+"""Opening one case of a batch in the scene, and removing it again unless the user has changed it."""
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +14,18 @@ from ..geometry.masks import Mask
 from ..io.files import PathLike
 from .jobs import Request, Steps
 from .logic import LandmarkCRFLogic
-from .points import Index, createPoints, indexPosition, isSamePlace, labelsOf, listsOf, setIndexPosition, volumesOf
+from .points import createPoints, indexPosition, isSamePlace, labelsOf, listsOf, setIndexPosition, volumesOf
 from .segmentation_logic import LandmarkCRFSegmentationLogic
 from .segments import addSegments, createSegmentation, digestsOf, masksOf, namesOf, segmentationsOf, setMask
-from .volumes import Node, indexToLps, isInScene, mapAll, markAsPicture, markAsReadFrom, requireInScene, volumeFrom
+from .state.records import CHANNEL_ROLE, Index, ReviewedCase, VolumeRecord
+from .state.storage import readableRecord, writeRecord
+from .volumes import Node, indexToLps, isInScene, latest, mapAll, markAsReadFrom, originOf, requireInScene, volumeFrom
 from .worker import Worker
-
-_CASE = "LandmarkCRF.ReviewedCase"
-_AS_OPENED = "LandmarkCRF.AsOpened"
-_CHANNEL_ROLE = "LandmarkCRF.Channel"
 
 
 class OpenCase(NamedTuple):
+    """The nodes of a batch's case: a volume for each channel, and its result."""
+
     volumes: list[Node]
     points: Node | None
     segmentation: Node | None
@@ -32,15 +33,14 @@ class OpenCase(NamedTuple):
 
 def reviewedVolumes() -> list[Node]:
     """The first channel of each open case."""
-    return [node for node in slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode") if node.GetAttribute(_CASE)]
+    return [node for node in slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode") if _reviewOf(node)]
 
 
 def openSteps(worker: Worker, item: ReviewItem, model: PathLike | None, segmenter: PathLike | None) -> Steps[OpenCase]:
+    """The steps of `LandmarkCRFStudyLogic.openCase`."""
     identity = repr((str(item.images[0]), str(item.result), item.confidence))
-    if volume := next((node for node in reviewedVolumes() if node.GetAttribute(_CASE) == identity), None):
-        return OpenCase(
-            _channels(volume), *([None, *nodes][-1] for nodes in (listsOf(volume), segmentationsOf(volume)))
-        )
+    if volume := next((node for node in reviewedVolumes() if _identityOf(node) == identity), None):
+        return OpenCase(_channels(volume), latest(listsOf(volume)), latest(segmentationsOf(volume)))
     files = {"images": list(map(str, item.images)), "result": item.result and str(item.result)}
     saved = yield Request("studies.read_case", files)
     volumes = [
@@ -48,27 +48,34 @@ def openSteps(worker: Worker, item: ReviewItem, model: PathLike | None, segmente
         for number, image in enumerate(saved["images"], 1)
     ]
     for volume, image in zip(volumes, item.images, strict=True):
-        volumes[0].AddNodeReferenceID(_CHANNEL_ROLE, volume.GetID())
-        markAsReadFrom(volume, image)
-        if saved["picture"]:
-            markAsPicture(volume)
+        volumes[0].AddNodeReferenceID(CHANNEL_ROLE, volume.GetID())
+        markAsReadFrom(volume, image, saved["picture"])
     try:
         points, segmentation = yield from _resultSteps(worker, volumes, item.spacing_mm, saved, model, segmenter)
     except BaseException:
         _remove(*listsOf(volumes[0]), *segmentationsOf(volumes[0]), *volumes)
         raise
-    volumes[0].SetAttribute(_CASE, identity)
-    volumes[0].SetAttribute(_AS_OPENED, _state(volumes[0]))
+    writeRecord(volumes[0], replace(originOf(volumes[0]), review=ReviewedCase(identity, _state(volumes[0]))))
     return OpenCase(volumes, points, segmentation)
 
 
 def closeCase(volume: Node) -> bool:
+    """Remove the case whose first channel is `volume`, unless it has changed. Returns whether it is gone."""
     if not isInScene(volume):
         return True
-    if volume.GetAttribute(_AS_OPENED) != _state(volume):
+    if not (review := _reviewOf(volume)) or review.stateWhenOpened != _state(volume):
         return False
     _remove(*listsOf(volume), *segmentationsOf(volume), *_channels(volume))
     return True
+
+
+def _reviewOf(volume: Node) -> ReviewedCase | None:
+    origin = readableRecord(volume, VolumeRecord)
+    return origin.review if origin else None
+
+
+def _identityOf(volume: Node) -> str | None:
+    return review.identity if (review := _reviewOf(volume)) else None
 
 
 def _resultSteps(
@@ -79,7 +86,7 @@ def _resultSteps(
     model: PathLike | None,
     segmenter: PathLike | None,
 ) -> Steps[tuple[Node | None, Node | None]]:
-    """What is shown always equals the saved result, whichever model and segmenter are at hand."""
+    """Make the nodes of the saved result. They are the model's and the segmenter's only if those reproduce it."""
     volume, positions, masks = volumes[0], saved["positions"], saved["masks"]
     points = segmentation = None
     with suppress(InputError):
@@ -122,14 +129,14 @@ def _hasMasks(segmentation: Node, volume: Node, masks: Mapping[str, Mask]) -> bo
 
 
 def _state(volume: Node) -> str:
-    """All that a user may have corrected or added. A reopened scene's volume counts as changed, and so stays."""
+    """A text that changes with any correction or addition, and when the scene is reopened."""
     lists = [(labelsOf(points), _positions(points)) for points in listsOf(volume)]
     segments = [digestsOf(segmentation, volume) for segmentation in segmentationsOf(volume)]
     return repr((lists, segments, volume.GetImageData().GetMTime(), volume.GetTransformNodeID()))
 
 
 def _channels(volume: Node) -> list[Node]:
-    return volumesOf(volume, _CHANNEL_ROLE)
+    return volumesOf(volume, CHANNEL_ROLE)
 
 
 def _remove(*nodes: Node | None) -> None:

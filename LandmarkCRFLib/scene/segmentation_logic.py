@@ -1,4 +1,4 @@
-"""Segmenting the structure around each landmark, with nodes."""
+"""The logic class for segmenting the structure around each landmark."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,89 +8,169 @@ from typing import Any, NamedTuple
 from ..errors import InputError
 from ..geometry.masks import Mask
 from ..io.files import PathLike
-from .base_logic import BaseLogic, absolute
+from .base_logic import BaseLogic, FileInfo, absolute, nameSet
 from .jobs import Job, Request, Steps
 from .logic import LandmarkCRFLogic
 from .points import requireOwnPoints
-from .segmented import Entry, Record, Segmented, isSegmented, positionsOf
+from .segmented import Segmented, isSegmented, positionsOf
 from .segments import masksOf
+from .state.records import SegmentationRecord, StructureEntry
 from .training_logic import trainingSteps
-from .volumes import Node, Volumes, channelsOf, contentKey, indexToLps, mapAll, packed, requireInScene
+from .volumes import Node, Volumes, channelsOf, contentKey, imagePayload, indexToLps, mapAll, requireInScene
 
 
 @dataclass(frozen=True)
-class SegmenterInfo:
-    path: str
-    digest: str
-    names: tuple[str, ...]  # of the structures
-    channels: tuple[str, ...]
-    unit: str
-    dimension: int
-    plan: str
+class SegmenterInfo(FileInfo):
+    """A segmenter's description. Its `names` are those of its structures."""
 
 
 class Size(NamedTuple):
+    """The measurements of one segment."""
+
     volume: float  # an area in a single slice
     meanHeight: float
     unit: str  # of the height
 
 
 class LandmarkCRFSegmentationLogic(BaseLogic):
-    """All that computes needs PyTorch: see `install`."""
+    """Segments around points, and follows their corrections. Computing needs PyTorch: see `install`."""
 
     def segment(self, volumes: Volumes, points: Node, segmenter: PathLike, **options: Any) -> Node:
-        """A segmentation node with one segment for each placed point that has the name of a structure.
+        """Segment the structure at each placed point that has a structure's name.
 
-        The options are `spacingMm`, as for localizing, and `previous`. If that is an earlier result for these volumes
-        and points, it is filled again, apart from the segments that the user has edited.
+        Args:
+            volumes: A volume node, or one for each channel.
+            points: A point list, filled by a model or by hand.
+            segmenter: The path of the segmenter's file.
+            **options: `spacingMm`, as for `localize`, and `previous`. If that is an earlier result for these volumes
+                and points, it is filled again, apart from the segments that the user has edited.
+
+        Returns:
+            A segmentation node with one segment for each structure that was found.
+
+        Raises:
+            InputError: If the segmenter cannot be loaded, or the volumes or points do not fit it.
         """
         return self.worker.run(self.segmentSteps(channelsOf(volumes), points, segmenter, **options))
 
     def startSegment(self, volumes: Volumes, points: Node, segmenter: PathLike, **options: Any) -> Job[Node]:
+        """Start `segment` in the background."""
         return self.worker.start(self.segmentSteps(channelsOf(volumes), points, segmenter, **options))
 
     def localizeAndSegment(
         self, volumes: Volumes, model: PathLike, segmenter: PathLike, **options: Any
     ) -> tuple[Node, Node]:
-        """The point list and the segmentation. The options are those of `segment`, and `previousPoints`."""
-        return self.worker.run(self._bothSteps(channelsOf(volumes), model, segmenter, **options))
+        """Localize, and then segment at the points that were found.
+
+        Args:
+            volumes: A volume node, or one for each channel.
+            model: The path of the model's file.
+            segmenter: The path of the segmenter's file.
+            **options: Those of `segment`, and `previousPoints`, which is the `previous` of `localize`.
+
+        Returns:
+            The point list and the segmentation node.
+
+        Raises:
+            InputError: Before localizing, if the volumes, the model and the segmenter do not fit each other.
+        """
+        return self.worker.run(self._localizeAndSegmentSteps(channelsOf(volumes), model, segmenter, **options))
 
     def startLocalizeAndSegment(
         self, volumes: Volumes, model: PathLike, segmenter: PathLike, **options: Any
     ) -> Job[tuple[Node, Node]]:
-        return self.worker.start(self._bothSteps(channelsOf(volumes), model, segmenter, **options))
+        """Start `localizeAndSegment` in the background."""
+        return self.worker.start(self._localizeAndSegmentSteps(channelsOf(volumes), model, segmenter, **options))
 
     def update(self, segmentation: Node, replace: Iterable[str] = ()) -> list[str]:
-        """Segment again where the points have moved, and return those names. Edits stay unless named in `replace`."""
+        """Segment again the structures whose points have moved, and their neighbours.
+
+        Args:
+            segmentation: A result of `segment`.
+            replace: Structures to segment again even if the user has edited them. Other edited segments are kept.
+
+        Returns:
+            The names of the structures that were segmented again.
+
+        Raises:
+            InputError: If a name is unknown, the node is no segmenter's result, or the segmenter's file has changed.
+        """
         return self.worker.run(self._updateSteps(segmentation, replace))
 
     def startUpdate(self, segmentation: Node, replace: Iterable[str] = ()) -> Job[list[str]]:
+        """Start `update` in the background."""
         return self.worker.start(self._updateSteps(segmentation, replace))
 
     def edited(self, segmentation: Node) -> list[str]:
-        """The structures whose segment the user has painted, drawn or renamed."""
+        """Find the segments that the user has painted, drawn or renamed. Needs no install.
+
+        Args:
+            segmentation: A result of `segment`.
+
+        Returns:
+            The names of their structures.
+
+        Raises:
+            InputError: If the node is no segmenter's result.
+        """
         segmented = Segmented(segmentation)
-        segmented.followVolume()
+        segmented.followVolumeTransform()
         return segmented.edited(segmented.digests())
 
     def measure(self, segmentation: Node) -> dict[str, Size]:
-        """Of the segments as they are now, with the user's edits."""
+        """Measure the segments as they are now, with the user's edits.
+
+        Args:
+            segmentation: A result of `segment`.
+
+        Returns:
+            By name, each structure's volume and mean height.
+
+        Raises:
+            InputError: If the node is no segmenter's result, or the segmenter's file has changed.
+        """
         return self.worker.run(self._measureSteps(segmentation))
 
     def startMeasure(self, segmentation: Node) -> Job[dict[str, Size]]:
+        """Start `measure` in the background."""
         return self.worker.start(self._measureSteps(segmentation))
 
     def train(self, folder: PathLike, segmenter: PathLike | None = None, **options: Any) -> SegmenterInfo:
-        """Train on the masks of a data set folder. All else is as for the training logic's `train`."""
+        """Train a segmenter on the masks of a data set.
+
+        Args:
+            folder: The data set.
+            segmenter: The file to write. Default: `<folder's name>-segmenter-<next free number>.lcrf` in the folder.
+            **options: `split`, `settings`, `seed` and `warn`, as for the training logic's `train`.
+
+        Returns:
+            The description of the new segmenter.
+
+        Raises:
+            InputError: If the data or the settings cannot be used, or the file cannot be written.
+        """
         return self.worker.run(self._trainSteps(folder, segmenter, **options))
 
     def startTrain(self, folder: PathLike, segmenter: PathLike | None = None, **options: Any) -> Job[SegmenterInfo]:
+        """Start `train` in the background."""
         return self.worker.start(self._trainSteps(folder, segmenter, **options))
 
     def describeSegmenter(self, segmenter: PathLike) -> SegmenterInfo:
+        """Load a segmenter in the worker and describe it.
+
+        Args:
+            segmenter: The path of its file.
+
+        Returns:
+            Its structures, channels, unit and plan.
+
+        Raises:
+            InputError: If the file is not a usable segmenter.
+        """
         return self.worker.run(self._describeSegmenterSteps(segmenter))
 
     def startDescribeSegmenter(self, segmenter: PathLike) -> Job[SegmenterInfo]:
+        """Start `describeSegmenter` in the background."""
         return self.worker.start(self._describeSegmenterSteps(segmenter))
 
     def example(self) -> str:
@@ -98,6 +178,7 @@ class LandmarkCRFSegmentationLogic(BaseLogic):
         return self.worker.run(self._exampleSteps())
 
     def startExample(self) -> Job[str]:
+        """Start `example` in the background."""
         return self.worker.start(self._exampleSteps())
 
     def segmentSteps(
@@ -108,23 +189,24 @@ class LandmarkCRFSegmentationLogic(BaseLogic):
         spacingMm: float | None = None,
         previous: Node | None = None,
     ) -> Steps[Node]:
+        """The steps of `segment`, for use within another job."""
         requireOwnPoints(points, volumes)
         info = yield from self._describeSegmenterSteps(segmenter)
-        record = Record(info.path, info.digest, spacingMm, {name: Entry() for name in info.names})
-        image = yield from self._sendSteps(volumes, record)
+        record = SegmentationRecord(info.path, info.digest, spacingMm, {name: StructureEntry() for name in info.names})
+        image = yield from self._loadSteps(volumes, record)
         requireInScene([points])
         if isSegmented(previous) and (earlier := Segmented(previous)).volumes == volumes and earlier.points == points:
             record.entries |= earlier.record.entries
-            yield from self._redoSteps(earlier, record, image, record.entries, set())
+            yield from self._resegmentSteps(earlier, record, image, record.entries, set())
             return previous
         positions = positionsOf(points, volumes[0])
         masks = yield _request("segment", image, volumes, positions, only=info.names, keep={})
         requireInScene([*volumes, points])
         segmented = Segmented.create(volumes, points, record)
-        segmented.put(info.names, masks, positions)
+        segmented.setSegments(info.names, masks, positions)
         return segmented.node
 
-    def _bothSteps(
+    def _localizeAndSegmentSteps(
         self,
         volumes: list[Node],
         model: PathLike,
@@ -134,31 +216,39 @@ class LandmarkCRFSegmentationLogic(BaseLogic):
         previousPoints: Node | None = None,
     ) -> Steps[tuple[Node, Node]]:
         info = yield from self._describeSegmenterSteps(segmenter)
-        yield Request("segmenting.pair", {"model": absolute(model), "segmenter": info.path})
-        yield from self._sendSteps(volumes, Record(info.path, info.digest, spacingMm))
+        yield Request("segmenting.require_partner", {"model": absolute(model), "segmenter": info.path})
+        yield from self._loadSteps(volumes, SegmentationRecord(info.path, info.digest, spacingMm))
         points = yield from LandmarkCRFLogic(self.worker).localizeSteps(volumes, model, spacingMm, previousPoints)
         return points, (yield from self.segmentSteps(volumes, points, segmenter, spacingMm, previous))
 
     def _updateSteps(self, segmentation: Node, replace: Iterable[str]) -> Steps[list[str]]:
         requireInScene([segmentation])
-        segmented, replace = Segmented(segmentation), {replace} if isinstance(replace, str) else set(replace)
+        segmented, replace = Segmented(segmentation), nameSet(replace)
         if unknown := replace - set(segmented.record.entries):
             raise InputError(f"The segmenter has no structure {min(unknown)!r}")
         image = {}
         if replace or segmented.moved():
-            image = yield from self._sendSteps(segmented.volumes, segmented.record)
+            image = yield from self._loadSteps(segmented.volumes, segmented.record)
             requireInScene([segmentation])
             segmented = Segmented(segmentation)
-        return (yield from self._redoSteps(segmented, segmented.record, image, {*segmented.moved(), *replace}, replace))
+        return (
+            yield from self._resegmentSteps(segmented, segmented.record, image, {*segmented.moved(), *replace}, replace)
+        )
 
-    def _redoSteps(
-        self, before: Segmented, record: Record, image: dict[str, str], wanted: Iterable[str], replace: set[str]
+    def _resegmentSteps(
+        self,
+        before: Segmented,
+        record: SegmentationRecord,
+        image: dict[str, str],
+        wanted: Iterable[str],
+        replace: set[str],
     ) -> Steps[list[str]]:
-        before.followVolume()
+        """Segment `wanted` and their neighbours again, but no edited one outside `replace`. Returns those done."""
+        before.followVolumeTransform()
         before.record = record
         digests, masks, positions = before.digests(), _masksOf(before), positionsOf(before.points, before.volumes[0])
         edited, wanted = set(before.edited(digests)) - replace, set(wanted)
-        due = ((wanted - edited) | before.crowdedBy(wanted - edited, masks)) - edited
+        due = ((wanted - edited) | before.neighboursOf(wanted - edited, masks)) - edited
         found = {}
         if due:
             keep = {name: mask for name, mask in masks.items() if name not in due}
@@ -166,30 +256,30 @@ class LandmarkCRFSegmentationLogic(BaseLogic):
         requireInScene([before.node, before.points, *before.volumes])
         after = Segmented(before.node)
         record.placement, after.record = after.record.placement, record
-        after.followVolume()
+        after.followVolumeTransform()
         edited |= {name for name, digest in after.digests().items() if digest != digests.get(name)}  # in the meantime
         record.kept = [name for name in record.entries if name in edited & (wanted | due)]
         done = [name for name in record.entries if name in due - edited]
-        after.put(done, found, positions)
+        after.setSegments(done, found, positions)
         return done
 
     def _measureSteps(self, segmentation: Node) -> Steps[dict[str, Size]]:
         requireInScene([segmentation])
         segmented = Segmented(segmentation)
-        image = yield from self._sendSteps(segmented.volumes, segmented.record)
-        segmented.followVolume()
+        image = yield from self._loadSteps(segmented.volumes, segmented.record)
+        segmented.followVolumeTransform()
         positions = positionsOf(segmented.points, segmented.volumes[0])
         sizes = yield _request("measure", image, segmented.volumes, positions, masks=_masksOf(segmented))
         return {name: Size(*size) for name, size in sizes.items()}
 
-    def _sendSteps(self, volumes: list[Node], record: Record) -> Steps[dict[str, str]]:
-        """Make sure that the worker has the image and the segmenter. Returns what it knows them by."""
+    def _loadSteps(self, volumes: list[Node], record: SegmentationRecord) -> Steps[dict[str, str]]:
+        """Make sure that the worker has the image and the segmenter, and return the keys of its cache entry."""
         requireInScene(volumes)
         key = contentKey(channelsOf(volumes), record.spacingMm)
-        if not (yield Request("segmenting.has", {"key": key, "digest": record.digest}, needsTorch=True)):
+        if not (yield Request("segmenting.is_loaded", {"key": key, "digest": record.digest}, needsTorch=True)):
             requireInScene(volumes)
-            arguments = {"key": key, "segmenter": record.segmenter, "image": packed(volumes, record.spacingMm)}
-            if not Path(record.segmenter).is_file() or (yield Request("segmenting.take", arguments)) != record.digest:
+            arguments = {"key": key, "segmenter": record.segmenter, "image": imagePayload(volumes, record.spacingMm)}
+            if not Path(record.segmenter).is_file() or (yield Request("segmenting.load", arguments)) != record.digest:
                 raise InputError(
                     f"{record.segmenter}: this segmenter has changed or gone since the segments were made. "
                     "Choose a segmenter and Segment again; your edits are kept."

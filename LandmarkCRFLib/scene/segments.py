@@ -1,6 +1,5 @@
-"""The segments of a segmentation node as masks on a volume's grid, and back."""
+"""Converting between the segments of a segmentation node and masks on a volume's grid."""
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -12,13 +11,14 @@ from vtk.util import numpy_support
 from ..errors import InputError
 from ..geometry.masks import Mask
 from ..io.annotations.mask_files import segment_colour, split_labels
-from .points import VOLUME_ROLE
+from .state.records import VOLUME_ROLE, segmentDigest
 from .volumes import Node, indexToRas, mapPoint
 
 _LABELMAP = "Binary labelmap"
 
 
 def createSegmentation(volumes: Sequence[Node]) -> Node:
+    """Add an empty segmentation node that refers to these volumes and has the first one's geometry."""
     scene, volume = slicer.mrmlScene, volumes[0]
     name = scene.GenerateUniqueName(f"{volume.GetName()} segments")
     segmentation = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
@@ -31,7 +31,7 @@ def createSegmentation(volumes: Sequence[Node]) -> Node:
 
 
 def addSegments(segmentation: Node, names: Mapping[str, int]) -> dict[str, str]:
-    """Empty ones, coloured by their numbers. Returns their IDs."""
+    """Add an empty segment for each name, with the colour of its number. Returns their IDs by name."""
     segments = segmentation.GetSegmentation()
     areFirst = not segments.GetNumberOfSegments()
     added = {name: segments.AddEmptySegment("", name, segment_colour(number)) for name, number in names.items()}
@@ -41,27 +41,28 @@ def addSegments(segmentation: Node, names: Mapping[str, int]) -> dict[str, str]:
 
 
 def volumeOf(segmentation: Node) -> Node | None:
-    """As Segment Editor also records it."""
+    """The segmentation's reference volume, which Segment Editor also sets; None if it has none."""
     return segmentation.GetNodeReference(segmentation.GetReferenceImageGeometryReferenceRole())
 
 
 def segmentationsOf(volume: Node) -> list[Node]:
-    """Also those of other modules, which have no `volumesOf`."""
+    """The segmentations whose reference volume is `volume`, including those of other modules."""
     return [node for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode") if volumeOf(node) == volume]
 
 
 def namesOf(segmentation: Node) -> dict[str, str]:
-    """By segment ID."""
+    """The segments' names by segment ID."""
     segments = segmentation.GetSegmentation()
     return {segmentId: segments.GetSegment(segmentId).GetName() for segmentId in segments.GetSegmentIDs()}
 
 
 def isLabelmap(segmentation: Node) -> bool:
+    """Whether the segmentation's source representation is a binary label map."""
     return segmentation.GetSegmentation().GetSourceRepresentationName() == _LABELMAP
 
 
 def masksOf(segmentation: Node, volume: Node) -> dict[str, Mask]:
-    """By segment ID, without the empty ones. A single slice has two axes, as in the library."""
+    """The non-empty segments as masks on the volume's grid, by segment ID. A single slice's masks have two axes."""
     grid, flat, masks = _gridOf(volume), _flatAxes(volume), {}
     for layer, segmentIds in _layers(segmentation):
         low, high = np.reshape(layer.GetExtent(), (3, 2)).T
@@ -77,9 +78,9 @@ def masksOf(segmentation: Node, volume: Node) -> dict[str, Mask]:
 
 
 def digestsOf(segmentation: Node, volume: Node) -> dict[str, str]:
-    """Of each segment's name, voxels and place on the volume. Taken on its own grid, which may be the finer one."""
+    """Each segment's `segmentDigest` by ID. It is taken on the segment's own grid, which may be the finer one."""
     names = namesOf(segmentation)
-    digests = {segmentId: hashlib.sha256(name.encode()) for segmentId, name in names.items()}
+    digests = {segmentId: segmentDigest(name) for segmentId, name in names.items()}
     toVolume, toIndex = _transform(segmentation, volume), np.linalg.inv(indexToRas(volume))
     for layer, segmentIds in _layers(segmentation):
         matrix = vtk.vtkMatrix4x4()
@@ -87,13 +88,12 @@ def digestsOf(segmentation: Node, volume: Node) -> dict[str, str]:
         for segmentId, mask in _split(layer, segmentIds):
             corner = matrix.MultiplyDoublePoint([*mask.corner, 1])[:3]
             corner = mapPoint(toIndex, toVolume.TransformDoublePoint(corner) if toVolume else corner)
-            digests[segmentId].update(repr(([round(value + 0.1) for value in corner], mask.voxels.shape)).encode())
-            digests[segmentId].update(np.packbits(mask.voxels).tobytes())
-    return {segmentId: digest.hexdigest()[:16] for segmentId, digest in digests.items()}
+            digests[segmentId] = segmentDigest(names[segmentId], corner, mask.voxels)
+    return digests
 
 
 def clearSegment(segmentation: Node, segmentId: str) -> None:
-    """Silently, so `setMask` must follow.
+    """Erase a segment's voxels without notifying the node's observers, so `setMask` must follow.
 
     Slicer's own methods drop the surfaces of all segments, or make one of the empty map, which fails on a single slice.
     """
@@ -104,7 +104,11 @@ def clearSegment(segmentation: Node, segmentId: str) -> None:
 
 
 def setMask(segmentation: Node, segmentId: str, volume: Node, mask: Mask) -> None:
-    """Only the mask's own box is handled, however large the volume."""
+    """Replace a segment's voxels by a mask on the volume's grid. Only the mask's bounding box is processed.
+
+    Raises:
+        InputError: If Slicer refuses the change.
+    """
     labelmap, corner, voxels = _gridOf(volume), list(mask.corner), mask.voxels
     for axis in _flatAxes(volume):
         corner.insert(axis, 0)

@@ -1,4 +1,4 @@
-"""Collecting cases and training, with nodes."""
+"""The logic class for collecting cases and training, and the steps that it shares with the segmenter's training."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -9,18 +9,29 @@ from typing import Any, Literal
 
 from ..errors import InputError
 from ..io.files import PathLike
-from .base_logic import BaseLogic, ModelInfo, absolute
+from .base_logic import BaseLogic, ModelInfo, absolute, needsTorch
 from .jobs import Job, Request, Steps
 from .points import createPoints
 from .training_set import addCase
 from .volumes import Node, Volumes, channelsOf
 
-LOCALIZERS = ("trees", "trees+unet", "unet", "cpm", "joint")  # the plan's own list needs the worker's packages
-
 
 class LandmarkCRFTrainingLogic(BaseLogic):
+    """Saves annotated nodes into a data set folder, checks it, and trains models on it."""
+
     def createPoints(self, volumes: Volumes, names: Sequence[str]) -> Node:
-        """A point list with one unplaced point for each name."""
+        """Add a point list to annotate. Needs no install.
+
+        Args:
+            volumes: A volume node, or one for each channel.
+            names: The landmarks.
+
+        Returns:
+            A point list with one unplaced point for each name.
+
+        Raises:
+            InputError: If a name is empty or repeated.
+        """
         return createPoints(channelsOf(volumes), names)
 
     def addCase(
@@ -34,32 +45,67 @@ class LandmarkCRFTrainingLogic(BaseLogic):
         replace: bool = False,
         spacingMm: float | None = None,
     ) -> Path:
-        """Save the volume, its points and its segments into a data set folder. Needs no install.
+        """Save a volume, its points and its segments as one case of a data set. Needs no install.
 
-        Returns the markups file, or the segments' if there are no points. The name defaults to the volume's.
-        An existing case raises `CaseExists` unless `replace` is set. `spacingMm` is the pixel size of a picture, for a
-        data set in millimetres.
+        Args:
+            volumes: A volume node, or one for each channel.
+            points: Its point list. May be None if there are segments, and no case of the data set has points.
+            folder: The data set, which is created if need be.
+            name: The case's name. Default: the volume's.
+            segmentation: Its segments, which are saved as masks.
+            replace: Whether an existing case of that name may be replaced.
+            spacingMm: The pixel size of a picture, for a data set in millimetres.
+
+        Returns:
+            The markups file, or the segmentation file if there are no points.
+
+        Raises:
+            CaseExists: If the case exists and `replace` is not set.
+            InputError: If the case does not fit the data set. No file is changed then.
         """
         channels = channelsOf(volumes)
         name = channels[0].GetName() if name is None else name
         return addCase(channels, points, segmentation, Path(absolute(folder)), name, replace, spacingMm)
 
     def check(self, folder: PathLike, *, split: str | None = None, masks: bool = False) -> list[str]:
-        """What looks wrong in the data set, one line each. With `masks`, also for training a segmenter."""
+        """Run the data check that precedes training.
+
+        Args:
+            folder: The data set.
+            split: A value of its split column, or "all". Default: "train", if there are splits.
+            masks: Whether to check for training a segmenter too.
+
+        Returns:
+            The warnings, one line each.
+
+        Raises:
+            InputError: If training would refuse the data.
+        """
         return self.worker.run(checkSteps(folder, split, masks))
 
     def startCheck(self, folder: PathLike, *, split: str | None = None, masks: bool = False) -> Job[list[str]]:
+        """Start `check` in the background."""
         return self.worker.start(checkSteps(folder, split, masks))
 
     def train(self, folder: PathLike, model: PathLike | None = None, **options: Any) -> ModelInfo:
-        """Train on a data set folder. Without `model`, the file gets the folder's name and the next free number.
+        """Check a data set and train a model on it. A network's interrupted training resumes from its checkpoint.
 
-        The options are `localizer`, `split`, `settings` and `seed`, as on the command line. The data check comes first,
-        and logs its warnings unless `warn` is False. A network's interrupted training goes on where it was.
+        Args:
+            folder: The data set.
+            model: The file to write. Default: `<folder's name>-<next free number>.lcrf` in the folder.
+            **options: `localizer`, `split`, `settings` and `seed`, as on the command line. `warn=False` leaves the data
+                check's warnings out of the log.
+
+        Returns:
+            The description of the new model.
+
+        Raises:
+            InputError: If the data or the settings cannot be used, or the file cannot be written.
         """
         return self.worker.run(self._trainSteps(folder, model, **options))
 
     def startTrain(self, folder: PathLike, model: PathLike | None = None, **options: Any) -> Job[ModelInfo]:
+        """Start `train` in the background."""
         return self.worker.start(self._trainSteps(folder, model, **options))
 
     def _trainSteps(
@@ -75,10 +121,12 @@ class LandmarkCRFTrainingLogic(BaseLogic):
 
 
 def checkSteps(folder: PathLike, split: str | None, masks: bool) -> Steps[list[str]]:
+    """The steps of `LandmarkCRFTrainingLogic.check`."""
     return (yield Request("training.check", {"folder": absolute(folder), "split": split, "masks": masks}))
 
 
 def logWarnings(warnings: Sequence[str]) -> None:
+    """Write each line to Slicer's log as a warning."""
     for warning in warnings:
         logging.warning("%s", warning)
 
@@ -92,31 +140,29 @@ def trainingSteps(
     seed: int = 0,
     warn: bool = True,
 ) -> Steps[dict[str, Any]]:
+    """The steps of training a model or a segmenter. Their result is the fields of its `FileInfo`."""
     folder, settings, isSegmenter = Path(absolute(folder)), dict(settings or {}), kind == "segmenter"
     prefix = f"{folder.name}-segmenter-" if isSegmenter else f"{folder.name}-"
-    path = Path(absolute(file)) if file else firstFree(folder, prefix, ".lcrf")
+    path = Path(absolute(file)) if file else firstFreePath(folder, prefix, ".lcrf")
     _requireWritable(path)
     if warn:
         logWarnings((yield from checkSteps(folder, split, isSegmenter)))
     options = {"folder": str(folder), "path": str(path), "split": split, "settings": settings, "seed": seed}
-    return (yield Request(f"training.{kind}", options, needsTorch=isSegmenter or needsTorch(settings)))
+    return (yield Request(f"training.{kind}", options, needsTorch=isSegmenter or needsTorch(settings.get("localizer"))))
 
 
 def withLocalizer(settings: Mapping[str, Any] | None, localizer: str | None) -> dict[str, Any]:
+    """A copy of `settings`, with the setting `localizer` if one is given."""
     return dict(settings or {}) | ({"localizer": localizer} if localizer else {})
 
 
-def needsTorch(settings: Mapping[str, Any]) -> bool:
-    return settings.get("localizer") in LOCALIZERS[1:]
-
-
-def firstFree(folder: Path, prefix: str, suffix: str) -> Path:
-    """Earlier files stay, so that results made with them can still be corrected."""
+def firstFreePath(folder: Path, prefix: str, suffix: str) -> Path:
+    """The first unused numbered path. Earlier files stay, so that their results can still be corrected."""
     return next(path for number in count(1) if not (path := folder / f"{prefix}{number}{suffix}").exists())
 
 
 def _requireWritable(path: Path) -> None:
-    """Found out now, and not after minutes of training."""
+    """Refuse a destination before the data check and the training have taken their time."""
     if path.suffix != ".lcrf" or path.is_dir():
         raise InputError(f"{path}: a model is a file whose name ends in .lcrf")
     try:

@@ -40,12 +40,16 @@ class CaseExists(InputError):
 
 
 def countAnnotated(folder: Path) -> int:
+    """The number of cases in the folder that have a markups or segmentation file."""
     files = (file for file in visible_entries(folder) if suffix_of(file) in (*MARKUPS_SUFFIXES, *SEGMENTATION_SUFFIXES))
     return len({name_key(stem_of(file)) for file in files})
 
 
 def requireChannelOrder(folder: PathLike, names: Sequence[str]) -> None:
-    """Volumes are saved by position, so those that were chosen under `names` must not land in each other's columns."""
+    """Raise `InputError` if the data set has the channels `names` in another order.
+
+    Volumes are saved by position, so they would land in each other's columns.
+    """
     if len(names) > 1 and Path(folder).is_dir() and (cases := list_cases(Path(folder))):
         listed = cases[0].channels
         if set(listed) == set(names) and list(listed) != list(names):
@@ -64,7 +68,7 @@ def addCase(
     replace: bool,
     spacingMm: float | None,
 ) -> Path:
-    """Returns the markups file, or else the segments'. Nothing is touched unless the whole case can be added."""
+    """Write the case's files, as `LandmarkCRFTrainingLogic.addCase` describes: all of them, or none."""
     if not name.strip():
         raise InputError("Give the case a name")
     if points or not segmentation:
@@ -144,7 +148,7 @@ def _channels(cases: Sequence[Case], volumes: Sequence[Node]) -> Sequence[str]:
 def _imagesToWrite(
     volumes: Sequence[Node], folder: Path, name: str, cases: Sequence[Case], spacingMm: float | None
 ) -> dict[Path, sitk.Image]:
-    """A data set of pictures stays one, so that its model reads pixels by index like one from the command line."""
+    """The images by their paths. A data set of pictures gets pictures, so that its unit stays the pixel."""
     picture = asPicture = isPicture(volumes[0])
     if cases:
         grid = open_image(cases[0].images[0]).grid
@@ -174,7 +178,7 @@ def _byPixelIndex(image: sitk.Image, spacing: float) -> sitk.Image:
 
 
 def _markupsText(points: Node, volume: Node, geometry: Geometry, toFile: np.ndarray | None, path: Path) -> str:
-    """The file's voxels are the node's, unless `toFile` says how to reach its physical space."""
+    """The markups file. `toFile` maps IJK to the image file's LPS; None if the file's voxels are the node's."""
     axes = [axis for axis, length in enumerate(volume.GetImageData().GetDimensions()) if length > 1]
     names, positions, checked = [], [], LandmarkList(path, "physical")
     for row, name in enumerate(labelsOf(points)):
@@ -197,7 +201,7 @@ def _markupsText(points: Node, volume: Node, geometry: Geometry, toFile: np.ndar
 
 
 def _masks(segmentation: Node, volume: Node, geometry: Geometry, toFile: np.ndarray | None) -> Masks:
-    """On the node's grid, which lies in the file's physical space if there is a `toFile`."""
+    """The non-empty segments by name, on the node's grid. `toFile` is as for `_markupsText`."""
     if (owner := volumeOf(segmentation)) and owner != volume:
         raise InputError(f"{segmentation.GetName()}: these segments belong to {owner.GetName()}")
     names, found = namesOf(segmentation), masksOf(segmentation, volume)
@@ -210,6 +214,7 @@ def _masks(segmentation: Node, volume: Node, geometry: Geometry, toFile: np.ndar
 
 
 def _listCase(path: Path, name: str, images: dict[str, Path]) -> None:
+    """Append the case's row to `cases.csv`, or create that table."""
     cells = {f"image_{channel}": image.name for channel, image in images.items()}
     if not path.exists():
         write_text(path, table_text([["case", *cells], [name, *cells.values()]]))

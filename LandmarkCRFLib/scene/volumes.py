@@ -1,9 +1,10 @@
-"""Volume nodes as SimpleITK images, and back.
+"""Converting between volume nodes and SimpleITK images, and between their coordinates.
 
 An image is taken as it is stored, without its parent transform. Results are put under the same transform.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,26 +18,34 @@ from ..errors import InputError
 from ..io.files import suffix_of
 from ..io.images.pictures import PICTURE_SUFFIXES
 from .jobs import Cancelled
+from .state.records import Placement, SourceFile, VolumeRecord
+from .state.storage import readRecord, writeRecord
 
 Node = Any
 Volumes = Node | Sequence[Node]
 """A volume node, or one for each channel."""
 
 _FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])  # between RAS and LPS
-_PICTURE = "LandmarkCRF.Picture"
-_SOURCE, _AS_READ = "LandmarkCRF.Source", "LandmarkCRF.AsRead"
 
 
 def isInScene(node: Node | None) -> bool:
+    """Whether `node` is a node that has not been removed from the scene."""
     return bool(node and node.GetScene())
 
 
 def requireInScene(nodes: Iterable[Node]) -> None:
+    """Raise `Cancelled` if any of the nodes has left the scene."""
     if not all(map(isInScene, nodes)):
         raise Cancelled
 
 
+def latest(nodes: Iterable[Node]) -> Node | None:
+    """The last of the nodes, or None if there are none."""
+    return [None, *nodes][-1]
+
+
 def channelsOf(volumes: Volumes) -> list[Node]:
+    """The volume nodes as a list. Raises `InputError` unless all are non-empty volumes under one transform."""
     channels = list(volumes) if isinstance(volumes, Sequence) else [volumes]
     if not channels or not all(isinstance(volume, slicer.vtkMRMLVolumeNode) for volume in channels):
         raise InputError("Choose a volume node, or one for each channel")
@@ -48,64 +57,78 @@ def channelsOf(volumes: Volumes) -> list[Node]:
     return channels
 
 
+def originOf(volume: Node) -> VolumeRecord:
+    """The volume's record, or an empty one. Raises `RecordError` if it cannot be read."""
+    return readRecord(volume, VolumeRecord) or VolumeRecord()
+
+
 def isPicture(volume: Node) -> bool:
-    """Whether the node came from PNG, JPEG, TIFF or BMP. The node remembers, because a saved scene holds it as NRRD."""
+    """Whether the volume came from PNG, JPEG, TIFF or BMP. Records the answer, since a saved scene holds it as NRRD."""
     if not isSingleSlice(volume):
         return False
-    storage = volume.GetStorageNode()
-    if volume.GetAttribute(_PICTURE) is None and storage and storage.GetFileName():
-        volume.SetAttribute(_PICTURE, str(int(suffix_of(Path(storage.GetFileName())) in PICTURE_SUFFIXES)))
-    return volume.GetAttribute(_PICTURE) == "1"
+    origin, storage = originOf(volume), volume.GetStorageNode()
+    if origin.picture is None and storage and storage.GetFileName():
+        origin.picture = suffix_of(Path(storage.GetFileName())) in PICTURE_SUFFIXES
+        writeRecord(volume, origin)
+    return bool(origin.picture)
 
 
-def markAsPicture(volume: Node) -> None:
-    volume.SetAttribute(_PICTURE, "1")
-
-
-def markAsReadFrom(volume: Node, path: Path) -> None:
-    """For a volume that the worker has read. A storage node would let Slicer save over the file."""
-    volume.SetAttribute(_SOURCE, str(path))
-    volume.SetAttribute(_AS_READ, contentKey([volume], None))
+def markAsReadFrom(volume: Node, path: Path, picture: bool) -> None:
+    """Record the file from which the worker has read the volume. A storage node would let Slicer save over it."""
+    source = SourceFile(str(path), contentKey([volume], None))
+    writeRecord(volume, replace(originOf(volume), source=source, picture=picture or None))
 
 
 def sourceOf(volume: Node) -> Path | None:
-    """The file that the volume came from, unless it has changed since."""
-    if volume.GetAttribute(_AS_READ) == contentKey([volume], None):
-        return Path(volume.GetAttribute(_SOURCE))
+    """The file that the volume came from; None if there is none, or if the volume has changed since."""
+    if (source := originOf(volume).source) and source.contentKey == contentKey([volume], None):
+        return Path(source.path)
     storage = volume.GetStorageNode()
     name = storage and not volume.GetModifiedSinceRead() and storage.GetFullNameFromFileName()
     return Path(name) if name else None
 
 
 def isSingleSlice(volume: Node) -> bool:
+    """Whether the volume has an axis of length 1."""
     return bool(volume.GetImageData()) and 1 in volume.GetImageData().GetDimensions()
 
 
 def indexToRas(volume: Node) -> np.ndarray:
+    """The volume's 4 x 4 IJK-to-RAS matrix, without its parent transform."""
     matrix = vtk.vtkMatrix4x4()
     volume.GetIJKToRASMatrix(matrix)
     return slicer.util.arrayFromVTKMatrix(matrix)
 
 
+def hasPlacement(volume: Node, placement: Placement) -> bool:
+    """Whether the volume's IJK-to-RAS matrix is still the recorded one. True if none is recorded yet."""
+    return not placement or np.allclose(indexToRas(volume), placement, atol=1e-5)
+
+
 def indexToLps(volume: Node) -> np.ndarray:
+    """The volume's 4 x 4 IJK-to-LPS matrix, without its parent transform."""
     return _FLIP @ indexToRas(volume)
 
 
 def mapPoint(matrix: np.ndarray, point: ArrayLike) -> list[float]:
+    """Apply a 4 x 4 affine matrix to a point."""
     return (matrix[:3, :3] @ np.asarray(point, dtype=float) + matrix[:3, 3]).tolist()
 
 
 def mapAll(matrix: np.ndarray, positions: Mapping[str, list[float] | None]) -> dict[str, list[float] | None]:
+    """Apply a 4 x 4 affine matrix to named positions. None stays None."""
     return {name: position and mapPoint(matrix, position) for name, position in positions.items()}
 
 
 def worldToIndex(volume: Node, world: Sequence[float]) -> list[float]:
+    """A world RAS position in the volume's IJK coordinates."""
     local = [0.0] * 3
     volume.TransformPointFromWorld(list(world), local)
     return mapPoint(np.linalg.inv(indexToRas(volume)), local)
 
 
 def imageOf(volume: Node) -> sitk.Image:
+    """A copy of the volume as a three-dimensional image in LPS."""
     array = slicer.util.arrayFromVolume(volume)
     image = sitk.GetImageFromArray(array, isVector=array.ndim > 3)
     matrix = indexToLps(volume)
@@ -117,7 +140,7 @@ def imageOf(volume: Node) -> sitk.Image:
 
 
 def volumeFrom(image: sitk.Image, name: str, into: Node | None = None) -> Node:
-    """A scalar volume node that holds a three-dimensional image."""
+    """A scalar volume node with a copy of a three-dimensional image: `into`, or else a new one."""
     volume = into or slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
     matrix = np.eye(4)
     matrix[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
@@ -129,12 +152,12 @@ def volumeFrom(image: sitk.Image, name: str, into: Node | None = None) -> Node:
     return volume
 
 
-def packed(volumes: Sequence[Node], spacingMm: float | None) -> dict[str, Any]:
-    """The volumes as the worker takes them."""
+def imagePayload(volumes: Sequence[Node], spacingMm: float | None) -> dict[str, Any]:
+    """The volumes as keyword arguments of the worker's `scan_of`."""
     images, first = list(map(imageOf, volumes)), volumes[0]
     return {"images": images, "name": first.GetName(), "picture": isPicture(first), "spacing_mm": spacingMm}
 
 
 def contentKey(volumes: Sequence[Node], spacingMm: float | None) -> str:
-    """Changes whenever the voxels or their placement do."""
+    """A cache key that changes whenever the voxels, their placement or `spacingMm` do."""
     return repr([spacingMm, *((volume.GetImageData().GetMTime(), indexToRas(volume).tolist()) for volume in volumes)])

@@ -1,4 +1,4 @@
-"""The queue of jobs for the one worker process that all logic classes share."""
+"""The job queue of the one worker process that all logic classes share."""
 
 import atexit
 import logging
@@ -10,8 +10,9 @@ from typing import Any
 from ..errors import InputError
 from ..networks.availability import TorchMissingError
 from .jobs import Cancelled, Job, Request, Steps, T
-from .packages import Build, Packages, requirements, torchIndex, torchMissing, torchRequirement
+from .packages import Packages, requirements, torchIndex, torchMissing, torchRequirement
 from .process import WorkerError, WorkerProcess
+from .state.records import Build
 
 _POLL_MILLISECONDS = 15
 
@@ -29,11 +30,11 @@ class Worker:
         self._timer: Any = None
 
     def run(self, steps: Steps[T]) -> T:
-        """Block until the job is done."""
+        """Queue a job, block until it is done, and return its result or raise its error."""
         return self._enqueue(steps).wait()
 
     def start(self, steps: Steps[T]) -> Job[T]:
-        """Let Qt's event loop carry the job on."""
+        """Queue a job and return it. A timer of Qt's event loop advances it."""
         if self._timer is None:
             import qt
 
@@ -52,7 +53,7 @@ class Worker:
         self._stopProcess()
 
     def installSteps(self, torch: Build | None) -> Steps[bool]:
-        """Install and compile in a new folder. What was installed stays in use until that has succeeded."""
+        """The steps that install and compile in a new folder. The last install stays in use until they succeed."""
         index, wanted, previous = torchIndex(torch), requirements(torch), self.packages.current()
         folder, start = self.packages.create(), 0.3 if index else 0.0
         try:
@@ -93,7 +94,7 @@ class Worker:
             pass
 
     def _advance(self, seconds: float) -> bool:
-        """Take the first job one step further. Returns False if the worker had no news for that long."""
+        """Advance the first job by one step. Returns False if the worker has sent nothing within `seconds`."""
         job = self.jobs[0]
         if self._request is None:
             self._resume(job)
@@ -126,6 +127,7 @@ class Worker:
         return True
 
     def _exchange(self, request: Request, seconds: float) -> tuple[str, Any] | None:
+        """Send the request unless that is done, starting the process if need be, and poll for a message."""
         if not self._sent:
             if request.needsTorch and not self.packages.torch:
                 raise torchMissing()
@@ -143,6 +145,7 @@ class Worker:
         return self.process.receive(seconds)
 
     def _resume(self, job: Job, value: Any = None, error: Exception | None = None) -> None:
+        """Pass an answer or an error to the job's generator, and take its next request or its end."""
         self._request, self._sent, self._stepping = None, False, True
         try:
             self._request = job.steps.throw(error) if error else job.steps.send(value)
@@ -153,7 +156,7 @@ class Worker:
         finally:
             self._stepping = False
         if job.done:
-            self._retire(job)
+            self._dequeue(job)
 
     def _cancel(self, job: Job) -> None:
         job.finish(None, Cancelled())
@@ -162,14 +165,14 @@ class Worker:
                 return  # cancelled by an observer of its own changes; _resume retires it
             if self._request:
                 self._stopProcess()
-        self._retire(job)
+        self._dequeue(job)
 
-    def _retire(self, job: Job) -> None:
+    def _dequeue(self, job: Job) -> None:
         if job is self.jobs[0]:
             self._request, self._sent = None, False
         self.jobs.remove(job)
         job.steps.close()
-        job.announce()
+        job.runCallbacks()
 
     def _stopProcess(self) -> None:
         process, self.process = self.process, None
@@ -179,6 +182,7 @@ class Worker:
 
 @cache
 def sharedWorker() -> Worker:
+    """The queue that logic classes use by default. Its process is stopped when Python exits."""
     worker = Worker()
     atexit.register(worker._stopProcess)
     return worker

@@ -15,7 +15,7 @@ from ..progress import Progress, part
 from ..segmentation.segmenter_file import load_segmenter
 from ..segmentation.training import train_segmenter
 from ..training.pipeline import train
-from .inputs import loaded_from
+from .trained_files import load_cached
 
 _SMALL_SEGMENTER = {"steps": 150, "widths": [16, 16]}
 
@@ -34,7 +34,10 @@ def _trained_on_phantoms(
 
 
 def warm_up(folder: str, torch: bool, progress: Progress) -> bool:
-    """Use everything once, so that numba's cache is full before the first real image. Tells if there is a GPU."""
+    """Train and predict on phantoms in `folder`, to fill numba's cache.
+
+    Returns whether `torch` is set and has a GPU.
+    """
     for dimension, start, end in ((2, 0.0, 0.85), (3, 0.85, 1.0)):
         share = part(lambda _stage, done: progress("Compiling", done), start, end)
         share("", 0.0)
@@ -50,21 +53,22 @@ def warm_up(folder: str, torch: bool, progress: Progress) -> bool:
     return best_device().is_gpu
 
 
-def _provide(
+def _train_unless_present(
     path: str, load: Callable[[Path], Any], learn: Callable[..., Any], settings: Mapping[str, Any], progress: Progress
 ) -> None:
     try:
-        loaded_from(path, load)
+        load_cached(path, load)
     except InputError:  # not there yet, or from a version with another format
-        progress("Drawing phantoms", 0.0)
+        progress("Generating phantoms", 0.0)
         _trained_on_phantoms(learn, 12, 3, settings, Path(path).parent, progress).save(path)
 
 
 def localizer(model: str, seed: int, progress: Progress) -> sitk.Image:
-    """Make sure that the file holds a model of phantoms, and return a phantom that it has not seen."""
-    _provide(model, load_model, train, {"effort": 0.3}, progress)
+    """Train a model on phantoms unless the file `model` holds one, and return the unseen phantom of that seed."""
+    _train_unless_present(model, load_model, train, {"effort": 0.3}, progress)
     return spine_phantom(seed, 3)[0]
 
 
 def segmenter(path: str, progress: Progress) -> None:
-    _provide(path, load_segmenter, train_segmenter, _SMALL_SEGMENTER, progress)
+    """Train a small segmenter on phantoms, unless the file `path` holds one."""
+    _train_unless_present(path, load_segmenter, train_segmenter, _SMALL_SEGMENTER, progress)

@@ -1,4 +1,4 @@
-"""The worker's first task: running pip.
+"""The worker's tasks that run pip.
 
 pip runs inside the worker, which is thrown away afterwards, so that stopping the worker stops pip too.
 """
@@ -29,7 +29,7 @@ _INSTALL_OPTIONS = (
 
 
 class _PipOutput(io.StringIO):
-    """Reports pip's steps. Their number is not known in advance, so the share only creeps towards its end."""
+    """Reports pip's steps as progress. Their number is unknown, so the progress approaches 0.8 asymptotically."""
 
     def __init__(self, progress: Progress) -> None:
         super().__init__()
@@ -47,7 +47,10 @@ class _PipOutput(io.StringIO):
 
 
 def download(requirement: str, index: str, folder: str, progress: Progress) -> str:
-    """One package's wheel from that index. Were it only an extra index, pip might silently take another build."""
+    """Download one package's wheel from `index` into `folder`, and return its path.
+
+    With `index` as an extra index of the install, pip could silently take another build.
+    """
     _run_pip(["download", "--no-deps", "--index-url", index, "--dest", folder, requirement], folder, progress)
     return str(next(Path(folder).glob("*.whl")))
 

@@ -6,49 +6,40 @@ from typing import Any
 import SimpleITK as sitk
 
 from ..geometry.landmarks import Positions
-from ..model.model import Model
 from ..model.model_file import load_model
 from ..model.result import Result
 from ..progress import Progress
-from .inputs import in_lps, in_user_coordinates, loaded_from, scan_of
+from .inputs import in_lps, in_user_coordinates, scan_of
+from .trained_files import file_info, load_cached
 
-KEPT_RESULTS = 4
+CACHED_RESULTS = 4
 _results: dict[tuple[str, str], Result] = {}  # as predicted, by image key and model digest; the oldest first
 
 
-def _model(path: str) -> tuple[Model, str]:
-    return loaded_from(path, load_model)
-
-
 def describe(model: str, progress: Progress) -> dict[str, Any]:
-    loaded, digest = _model(model)
+    """The fields of the scene's `ModelInfo` for the file `model`."""
+    loaded, digest = load_cached(model, load_model)
     expected = loaded.expected
-    return {
-        "path": model,
-        "digest": digest,
-        "names": tuple(loaded.names),
-        "channels": tuple(loaded.channels),
-        "unit": loaded.unit,
-        "dimension": int(loaded.dimension),
+    return file_info(model, loaded, digest) | {
         "radius": float(loaded.plan.radius),
         "cases": int(expected.cases),
         "success": float(expected.success),
         "meanError": None if expected.mean_error is None else float(expected.mean_error),
         "localizer": loaded.plan.localizer,
-        "plan": loaded.plan.describe(),
     }
 
 
 def predict(key: str, model: str, image: Mapping[str, Any], progress: Progress) -> None:
-    """Run the appearance models, and keep the result for `solve` and `heatmap`."""
+    """Predict on `image`, the arguments of `scan_of`, and cache the result under `key` and the model's digest."""
     progress("Localizing", 0.0)
-    loaded, digest = _model(model)
+    loaded, digest = load_cached(model, load_model)
     _results[key, digest] = loaded.predict(scan_of(loaded.unit, **image))
-    while len(_results) > KEPT_RESULTS:
+    while len(_results) > CACHED_RESULTS:
         del _results[next(iter(_results))]
 
 
-def _kept(key: str, digest: str) -> Result | None:
+def _cached(key: str, digest: str) -> Result | None:
+    """The cached result, which becomes the most recently used one; None if there is none."""
     if (key, digest) in _results:
         _results[key, digest] = _results.pop((key, digest))
     return _results.get((key, digest))
@@ -62,8 +53,21 @@ def solve(
     alternative: int,
     progress: Progress,
 ) -> dict[str, Any] | None:
-    """The answer under the user's choices, or None if the image has to be predicted again."""
-    if (result := _kept(key, digest)) is None:
+    """Solve a cached prediction again under the user's choices.
+
+    Args:
+        key: The image's key, as given to `predict`.
+        digest: The model file's digest.
+        pins: By name, LPS positions to hold, or None for absent.
+        conservative: From 0, as learned, to 1, where only pins are placed.
+        alternative: The solution's rank, modulo their number. 0 is the best.
+        progress: Not used.
+
+    Returns:
+        `positions`, `confidence`, `alternative` and, unless the best solution was asked for, the number of
+        `alternatives`. None if the prediction is not cached.
+    """
+    if (result := _cached(key, digest)) is None:
         return None
     geometry = result.geometry
     if pins or conservative:
@@ -79,4 +83,5 @@ def solve(
 
 
 def heatmap(key: str, digest: str, name: str, progress: Progress) -> sitk.Image | None:
-    return None if (result := _kept(key, digest)) is None else result.heatmap(name)
+    """One landmark's heatmap from a cached prediction; None if that is not cached."""
+    return None if (result := _cached(key, digest)) is None else result.heatmap(name)

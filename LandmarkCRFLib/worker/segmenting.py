@@ -11,38 +11,40 @@ from ..geometry.masks import Mask
 from ..model.model_file import load_model
 from ..progress import Progress
 from ..segmentation.segmenter_file import load_segmenter
-from .inputs import in_user_coordinates, loaded_from, scan_of
+from .inputs import in_user_coordinates, scan_of
+from .trained_files import file_info, load_cached
 
 if TYPE_CHECKING:
     from ..segmentation.segmenter import Segmenter
 
-_last: dict[tuple[str, str], tuple["Segmenter", Scan]] = {}  # by image key and digest; corrections ask for it again
+_last: dict[tuple[str, str], tuple["Segmenter", Scan]] = {}  # by image key and digest; one entry, reused by corrections
 
 
 def describe(segmenter: str, progress: Progress) -> dict[str, Any]:
-    loaded, digest = loaded_from(segmenter, load_segmenter)
-    return {
-        "path": segmenter,
-        "digest": digest,
-        "names": tuple(loaded.names),
-        "channels": tuple(loaded.channels),
-        "unit": loaded.unit,
-        "dimension": int(loaded.dimension),
-        "plan": loaded.plan.describe(),
-    }
+    """The fields of the scene's `SegmenterInfo` for the file `segmenter`."""
+    return file_info(segmenter, *load_cached(segmenter, load_segmenter))
 
 
-def pair(model: str, segmenter: str, progress: Progress) -> None:
-    loaded_from(segmenter, load_segmenter)[0].require_partner(loaded_from(model, load_model)[0], model)
+def require_partner(model: str, segmenter: str, progress: Progress) -> None:
+    """Raise `InputError` unless the segmenter can start from the model's landmarks. Both are paths."""
+    load_cached(segmenter, load_segmenter)[0].require_partner(load_cached(model, load_model)[0], model)
 
 
-def has(key: str, digest: str, progress: Progress) -> bool:
+def is_loaded(key: str, digest: str, progress: Progress) -> bool:
+    """Whether the last `load` was for this image key and segmenter digest."""
     return (key, digest) in _last
 
 
-def take(key: str, segmenter: str, image: Mapping[str, Any], progress: Progress) -> str:
-    """Keep the image for `segment` and `measure`, or refuse it. Returns the segmenter's digest."""
-    loaded, digest = loaded_from(segmenter, load_segmenter)
+def load(key: str, segmenter: str, image: Mapping[str, Any], progress: Progress) -> str:
+    """Cache the segmenter and `image`, the arguments of `scan_of`, for `segment` and `measure`.
+
+    Returns:
+        The digest of the segmenter's file.
+
+    Raises:
+        InputError: If the image does not fit the segmenter.
+    """
+    loaded, digest = load_cached(segmenter, load_segmenter)
     scan = scan_for(loaded, scan_of(loaded.unit, **image))
     _last.clear()
     _last[key, digest] = loaded, scan
@@ -52,6 +54,7 @@ def take(key: str, segmenter: str, image: Mapping[str, Any], progress: Progress)
 def segment(
     key: str, digest: str, positions: Positions, only: Sequence[str], keep: Mapping[str, Mask], progress: Progress
 ) -> dict[str, Mask]:
+    """The masks of the structures `only` in the loaded image. They take no voxel of the masks in `keep`."""
     progress("Segmenting", 0.0)
     segmenter, scan = _last[key, digest]
     kept, positions = Masks(scan.geometry, keep), in_user_coordinates(positions, scan.geometry)
@@ -63,6 +66,7 @@ def segment(
 def measure(
     key: str, digest: str, positions: Positions, masks: Mapping[str, Mask], progress: Progress
 ) -> dict[str, tuple[float, float, str]]:
+    """The volume, mean height and unit of length of each mask on the loaded image."""
     segmenter, scan = _last[key, digest]
     measures = segmenter.measure(Masks(scan.geometry, masks), in_user_coordinates(positions, scan.geometry))
     return {name: (volume, height, unit) for name, (volume, height, unit) in measures.items()}

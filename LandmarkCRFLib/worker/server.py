@@ -27,12 +27,13 @@ CONNECT_SECONDS = 60
 
 
 def find_task(name: str) -> Callable[..., Any]:
+    """The function that "module.function" names, among the modules of this package."""
     module, function = name.split(".")
     return getattr(import_module(f"{__package__}.{module}"), function)
 
 
 def receive(connection: Connection, requests: "queue.SimpleQueue[bytes]") -> None:
-    """Runs beside the task, so that the process ends at once when Slicer does, even by a crash."""
+    """Queue requests in a thread of its own, and end the process as soon as the connection closes, even by a crash."""
     try:
         while True:
             requests.put(connection.recv_bytes())
@@ -41,6 +42,7 @@ def receive(connection: Connection, requests: "queue.SimpleQueue[bytes]") -> Non
 
 
 def answer(request: bytes, send: Callable[[str, Any], None]) -> None:
+    """Run the task of one pickled request, and `send` its progress and its outcome."""
     try:
         name, arguments = pickle.loads(request)
         send("done", find_task(name)(progress=lambda stage, done: send("progress", (stage, float(done))), **arguments))
@@ -53,14 +55,15 @@ def answer(request: bytes, send: Callable[[str, Any], None]) -> None:
 
 
 def main() -> None:
+    """Accept Slicer's connection, with the settings in `LANDMARKCRF_WORKER`, and answer requests until it closes."""
     settings = json.loads(os.environ.pop("LANDMARKCRF_WORKER"))
     sys.path.insert(0, settings["packages"])
-    unclaimed = threading.Timer(CONNECT_SECONDS, os._exit, [1])
-    unclaimed.daemon = True
-    unclaimed.start()
+    timeout = threading.Timer(CONNECT_SECONDS, os._exit, [1])
+    timeout.daemon = True
+    timeout.start()
     with Listener(settings["address"], authkey=settings["key"].encode()) as listener:
         connection = listener.accept()
-    unclaimed.cancel()
+    timeout.cancel()
     connection.send(os.getpid())
 
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()

@@ -19,12 +19,14 @@ from .inputs import in_lps
 
 
 def predict(**options: Any) -> dict[str, Any]:
+    """Run `predict_batch` with these options, and return the fields of the scene's `BatchInfo`."""
     from ..batches.predict import predict_batch
 
     return _batch(predict_batch, **options)
 
 
 def segment(**options: Any) -> dict[str, Any]:
+    """Run `segment_batch` with these options, and return the fields of the scene's `BatchInfo`."""
     from ..batches.segment import segment_batch
 
     return _batch(segment_batch, **options)
@@ -38,6 +40,7 @@ def _batch(run: Callable[..., Any], **options: Any) -> dict[str, Any]:
 
 
 def crossval(folder: str, output: str, **options: Any) -> dict[str, Any]:
+    """Run `crossval_study` on the data set in `folder`, and return the fields of the scene's `StudyInfo`."""
     from ..evaluation.crossval import crossval_study
     from ..evaluation.study import PAGE_FILE
 
@@ -48,7 +51,11 @@ def crossval(folder: str, output: str, **options: Any) -> dict[str, Any]:
 
 
 def read_case(images: Sequence[str], result: str | None, progress: Progress) -> dict[str, Any]:
-    """A case as the batch has read it, DICOM included, and its result. Positions are LPS."""
+    """Read a case's images as a batch does, DICOM included, and its `result` file.
+
+    Returns:
+        `images` as Slicer would load them, whether they are a `picture`, and the result's LPS `positions` or `masks`.
+    """
     progress("Reading", 0.0)
     scan = read_scan(images)
     geometry = scan.geometry
@@ -64,6 +71,6 @@ def read_case(images: Sequence[str], result: str | None, progress: Progress) -> 
 
 
 def _as_volume(image: sitk.Image) -> sitk.Image:
-    """With three right-handed axes, as Slicer loads it."""
+    """The image with three right-handed axes, as Slicer loads it."""
     image = image if image.GetDimension() == 3 else sitk.JoinSeries([image])
     return image if np.linalg.det(np.reshape(image.GetDirection(), (3, 3))) > 0 else image[:, :, ::-1]

@@ -116,7 +116,8 @@ def user(scene, rig, view):
     user = User(LandmarkCRF.LandmarkCRFWidget(), rig, view)
     yield user
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(user.panel.logic.worker, "_stopProcess", lambda: None)  # the next test need not wait for one
+        worker = user.panel.context.logic.worker
+        patch.setattr(worker, "_stopProcess", lambda: None)  # the next test need not wait for one
         user.wait()
         user.widget.cleanup()
     user.window.close()

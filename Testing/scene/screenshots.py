@@ -58,7 +58,7 @@ def main(folder):
     disguise(user, user.panel.segment, segmenterPath="example-segmenter.lcrf")
     user.press("measureButton")
     save(user, "segment", in_3d=True)
-    slicer.mrmlScene.RemoveNode(user.panel.segment.segmentation)
+    slicer.mrmlScene.RemoveNode(user.panel.context.selection.segmentation)
     user["segmentSection"].setProperty("collapsed", True)
     user.press("localizeButton")
     save(user, "localize")
@@ -85,7 +85,7 @@ def main(folder):
     slicer.mrmlScene.Clear(0)
     user["batchSection"].setProperty("collapsed", True)
     user["modelPath"].setProperty("currentPath", "")
-    user.panel.settings.setText("Model", "")
+    user.panel.context.settings["Model"] = ""
     user["trainSection"].setProperty("collapsed", False)
     view.node.SetOrientation("Axial")
     cases = write_phantom_dataset(folder / "cases", 1, crop=False)

@@ -8,7 +8,7 @@ import slicer
 from PySide6 import QtWidgets
 
 import LandmarkCRFLib as lcrf
-from LandmarkCRFLib.scene.points import DOUBTFUL_COLOUR, SURE_COLOUR
+from LandmarkCRFLib.scene.points import CONFIDENT_COLOUR, DOUBTFUL_COLOUR
 from Testing.scene.rig import nodes
 from Testing.scene.rig.application import run_until
 
@@ -146,7 +146,7 @@ def test_doubtful_points_come_first_and_are_coloured(localized, expected):
         for name, position in result.positions.items():
             if position:
                 x, y = localized.view.pixel(nodes.ras(position))
-                colour = DOUBTFUL_COLOUR if result.confidence[name] < 0.8 else SURE_COLOUR
+                colour = DOUBTFUL_COLOUR if result.confidence[name] < 0.8 else CONFIDENT_COLOUR
                 assert (
                     np.abs(picture[max(0, y - 3) : y + 4, max(0, x - 3) : x + 4] / 255 - colour).max(axis=2).min()
                     < 0.05

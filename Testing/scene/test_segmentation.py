@@ -116,7 +116,7 @@ def test_only_what_has_moved_is_segmented_again(segmenting, segmentation, volume
     for name, lps in corrections.items():
         move(points, name, lps)
 
-    assert segmenting.update(segmentation) == ["L4-L5", "L1-L2"] and tasks == ["has", "segment"]
+    assert segmenting.update(segmentation) == ["L4-L5", "L1-L2"] and tasks == ["is_loaded", "segment"]
     del before["L1-L2"]
     expected = before | {"L4-L5": library(TRUTH | corrections)["L4-L5"]}
     assert not np.array_equal(expected["L4-L5"], before["L4-L5"])

@@ -13,7 +13,7 @@ from LandmarkCRFLib.errors import InputError
 from LandmarkCRFLib.networks.availability import TorchMissingError
 from LandmarkCRFLib.planning.network_plan import Localizer
 from LandmarkCRFLib.scene import packages
-from LandmarkCRFLib.scene.training_logic import LOCALIZERS
+from LandmarkCRFLib.scene.base_logic import LOCALIZERS
 from LandmarkCRFLib.scene.worker import Worker
 from Testing.scene.rig import nodes
 
@@ -149,7 +149,7 @@ def test_choosing_a_network_offers_torch(without_torch, user, slice_set, tmp_pat
     user.press("trainButton", True, True, True)
     user.dialogs.answers.clear()
     assert without_torch == ["cuda"] and "cannot use this graphics card" in user.dialogs.errors.pop()
-    assert user.panel.localize.model.info.localizer == "unet"
+    assert user.panel.context.model.info.localizer == "unet"
 
     packages.Packages().adopt(packages.Packages().current())  # as for someone who was only given the model
     nodes.load(slice_set / "phantom001.nrrd")

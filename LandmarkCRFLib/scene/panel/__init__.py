@@ -1,1 +1,1 @@
-"""The module's panel. It shows and asks; the logic classes do the work."""
+"""The module's panel: widgets and dialogs. The logic classes do the work."""

@@ -1,4 +1,4 @@
-"""The status line, the progress bar and Cancel: how the panel runs jobs and tells how they ended."""
+"""Running the panel's jobs, and showing their progress and their errors."""
 
 import logging
 import math
@@ -13,17 +13,20 @@ from ...errors import InputError
 from ...networks.availability import TorchMissingError
 from ..base_logic import BaseLogic
 from ..jobs import Cancelled, Job
-from ..packages import Build, hasNvidiaDriver
+from ..packages import hasNvidiaDriver
 from ..process import WorkerError
+from ..state.records import Build
 
 _LINES_SHOWN = 12
 
 
 def confirm(question: str) -> bool:
+    """Ask in an OK/Cancel dialog, and return whether the user has chosen OK."""
     return slicer.util.confirmOkCancelDisplay(question, textFormat=qt.Qt.PlainText)
 
 
-def someLines(lines: list[str]) -> list[str]:
+def firstLines(lines: list[str]) -> list[str]:
+    """At most the first twelve lines, and then one that counts the rest."""
     more = len(lines) - _LINES_SHOWN
     return lines if more <= 0 else [*lines[:_LINES_SHOWN], _("... and {count} more.").format(count=more)]
 
@@ -46,9 +49,12 @@ class _Work(NamedTuple):
 
 
 class Activity:
+    """Starts the panel's jobs and drives the status form `ui`. Calls `onChange` when a job starts or ends."""
+
     def __init__(self, ui: Any, logic: BaseLogic, onChange: Callable[[], None]) -> None:
         self._ui, self._logic, self._onChange = ui, logic, onChange
         self._running: dict[Job, _Work] = {}
+        self._problem = ""
         self._timer = qt.QTimer()
         self._timer.interval = 250  # quicker jobs end before anything shows
         self._timer.connect("timeout()", self._showProgress)
@@ -58,15 +64,23 @@ class Activity:
 
     @property
     def busy(self) -> bool:
-        """Whether work that the user asked for by a button is going on."""
+        """Whether a job that is not quiet is queued or running."""
         return any(not work.quiet for work in self._running.values())
 
     def say(self, text: str) -> None:
+        """Show a text in the status line. An empty one hides the line."""
         self._showsFailure = False
         self._ui.statusLabel.text = text
         self._ui.statusLabel.visible = bool(text)
 
+    def showProblem(self, problem: str) -> None:
+        """Show a lasting problem in the status line when it first appears, and remove it once `problem` is empty."""
+        if problem != self._problem and (problem or self._ui.statusLabel.text == self._problem):
+            self.say(problem)
+        self._problem = problem
+
     def fail(self, error: Exception, quiet: bool = False) -> None:
+        """Show an error in the status line and, unless `quiet`, in a dialog. An unexpected one is also logged."""
         expected = isinstance(error, InputError | WorkerError | OSError)
         if not expected:
             logging.error("LandmarkCRF failed", exc_info=error)
@@ -84,9 +98,14 @@ class Activity:
         quiet: bool = False,
         torch: str = "",
     ) -> None:
-        """Start a job, after the install if that is still due. A quiet one blocks no button and opens no dialog.
+        """Start a job, after offering the install if that is needed.
 
-        `torch` tells the user why the job needs PyTorch, if that is known beforehand.
+        Args:
+            title: Shown beside the progress bar.
+            start: Starts the job and returns it.
+            then: Gets the job's result if it succeeds.
+            quiet: Whether the job leaves the buttons enabled and opens no dialog.
+            torch: A sentence on why the job needs PyTorch, if that is known beforehand.
         """
         work = _Work(title, start, then, quiet)
         if self._logic.isInstalled(bool(torch)):
@@ -97,6 +116,7 @@ class Activity:
             self.install(lambda: self._watch(work), torch)
 
     def install(self, then: Callable[[], None], torch: str = "") -> None:
+        """Ask the user, install the packages, and call `then`. `torch` is as for `run`."""
         packages, build = self._logic.worker.packages, None
         if torch or packages.torch:
             question = _(
@@ -123,12 +143,13 @@ class Activity:
         self._watch(_Work(_("Installing"), lambda: self._logic.startInstall(build), finish, False))
 
     def cancel(self) -> None:
-        """Stop what the progress bar shows. Corrections that wait behind it go on."""
+        """Cancel the job that the progress bar shows. Corrections that are queued behind it go on."""
         if self._running:
             self._shown().cancel()
             self.say(_("Cancelled."))
 
     def cleanup(self) -> None:
+        """Stop updating the progress bar."""
         self._timer.stop()
 
     def _watch(self, work: _Work) -> None:
@@ -180,6 +201,7 @@ class Activity:
 
 
 def timeLeft(seconds: float | None) -> str:
+    """The remaining time in words, rounded; empty if it is not known."""
     if seconds is None:
         return ""
     if seconds < 90:

@@ -11,21 +11,28 @@ from ...errors import InputError
 from ..jobs import Job
 from ..review import OpenCase, closeCase, reviewedVolumes
 from ..study_logic import BatchInfo
-from .activity import someLines
+from .activity import firstLines
+from .context import Context
+from .landmark_table import LandmarkTable
 from .section import Section, fullPath
+from .segment_section import whySegmentingNeedsTorch
 
 
 class BatchSection(Section):
+    """The Batch section. It selects each opened case's least confident landmark in `table`."""
+
     FORM = "Batch"
 
-    def setup(self) -> None:
-        ui, self.logic = self.ui, self.panel.studyLogic
+    def __init__(self, context: Context, table: LandmarkTable, refreshPanel: Callable[[], None]) -> None:
+        super().__init__(context)
+        self._table, self._refreshPanel = table, refreshPanel
+        ui, self.logic = self.ui, self.context.studyLogic
         self._items: list[ReviewItem] = []
         self._version: object = None
         ui.imagesPath.filters = ui.resultsPath.filters = ctk.ctkPathLineEdit.Dirs
         self.bind(ui.imagesPath, "currentPath", "currentPathChanged(QString)", "BatchImages")
         self.bind(ui.resultsPath, "currentPath", "currentPathChanged(QString)", "BatchResults")
-        self.onUser(ui.resultsPath, "currentPathChanged(QString)", self._rewind)
+        self.onUser(ui.resultsPath, "currentPathChanged(QString)", self._restartReview)
         self.onButton(ui.localizeAllButton, self._localizeAll)
         self.onButton(ui.segmentAllButton, self._segmentAll)
         self.onButton(ui.previousButton, lambda: self._open(self._number - 1))
@@ -33,16 +40,17 @@ class BatchSection(Section):
 
     @property
     def _number(self) -> int:
-        """Of the case under review, from 1; 0 before the first."""
-        return min(int(self.settings.text("ReviewNumber") or 0), len(self._items))
+        """The number of the case under review, from 1; 0 before the first."""
+        return min(self.settings["ReviewNumber"], len(self._items))
 
     def refresh(self) -> None:
+        """Read `review.csv` again if it has changed, and update the buttons and the current case's text."""
         super().refresh()
         self._readReview()
-        ui, idle, number = self.ui, not self.panel.activity.busy, self._number
+        ui, idle, number = self.ui, not self.activity.busy, self._number
         ready = idle and bool(ui.imagesPath.currentPath and ui.resultsPath.currentPath)
-        ui.localizeAllButton.enabled = ready and bool(self.settings.text("Model"))
-        ui.segmentAllButton.enabled = ready and bool(self.settings.text("Segmenter"))
+        ui.localizeAllButton.enabled = ready and bool(self.settings["Model"])
+        ui.segmentAllButton.enabled = ready and bool(self.settings["Segmenter"])
         ui.previousButton.enabled = idle and number > 1
         ui.nextButton.enabled = idle and number < len(self._items)
         ui.reviewLabel.visible = bool(self._items)
@@ -62,7 +70,7 @@ class BatchSection(Section):
 
     def _readReview(self) -> None:
         try:
-            table = fullPath(self.settings.text("BatchResults")) / REVIEW_FILE
+            table = fullPath(self.settings["BatchResults"]) / REVIEW_FILE
             version = table, table.stat().st_mtime_ns
         except (InputError, OSError):
             self._items, self._version = [], None
@@ -72,58 +80,57 @@ class BatchSection(Section):
             try:
                 self._items = self.logic.review(table.parent)
             except InputError as error:
-                self.panel.activity.fail(error, quiet=True)
+                self.activity.fail(error, quiet=True)
 
-    def _rewind(self) -> None:
-        self.settings.setText("ReviewNumber", "0")
+    def _restartReview(self) -> None:
+        self.settings["ReviewNumber"] = 0
 
     def _localizeAll(self) -> None:
-        model = self.settings.text("Model")
+        model = self.settings["Model"]
         self._run(_("Localizing all"), lambda *folders: self.logic.startPredictBatch(model, *folders))
 
     def _segmentAll(self) -> None:
-        model, segmenter = self.settings.text("Model"), self.settings.text("Segmenter")
+        model, segmenter = self.settings["Model"], self.settings["Segmenter"]
         self._run(
             _("Segmenting all"),
             lambda *folders: self.logic.startSegmentBatch(segmenter, *folders, model=model),
-            _("Segmenting needs PyTorch."),
+            whySegmentingNeedsTorch(),
         )
 
     def _run(self, title: str, start: Callable[[Path, Path], Job[BatchInfo]], torch: str = "") -> None:
-        images, results = self.settings.text("BatchImages"), self.settings.text("BatchResults")
-        self.panel.activity.run(title, lambda: start(fullPath(images), fullPath(results)), self._report, torch=torch)
+        images, results = self.settings["BatchImages"], self.settings["BatchResults"]
+        self.activity.run(title, lambda: start(fullPath(images), fullPath(results)), self._report, torch=torch)
 
     def _report(self, batch: BatchInfo) -> None:
-        self._rewind()
+        self._restartReview()
         text = _("Cases done: {done}, of which {resumed} in an earlier run. Failed: {failed}.")
         text = text.format(done=len(batch.finished), resumed=batch.resumed, failed=len(batch.failures))
-        self.panel.activity.say("\n".join([text, *someLines(batch.failures + batch.warnings)]))
+        self.activity.say("\n".join([text, *firstLines(batch.failures + batch.warnings)]))
 
     def _open(self, number: int) -> None:
-        self.settings.setText("ReviewNumber", str(number))
-        item, files = self._items[number - 1], (self.settings.text("Model"), self.settings.text("Segmenter"))
+        self.settings["ReviewNumber"] = number
+        item, files = self._items[number - 1], (self.settings["Model"], self.settings["Segmenter"])
         if item.problem:
             self._closeOthers(None)
-            self.panel.activity.say("")
+            self.activity.say("")
         else:
-            self.panel.activity.run(
+            self.activity.run(
                 _("Opening the case"),
                 lambda: self.logic.startOpenCase(item, *files),
                 lambda case: self._show(case, item),
             )
 
     def _show(self, case: OpenCase, item: ReviewItem) -> None:
-        panel = self.panel
-        self.settings.setText("Channels", str(len(case.volumes)))
-        self.settings.setText("PixelSize", str(item.spacing_mm or 0))
-        panel.inputs.select(case.volumes)
-        panel.landmarks.select(case.points)
-        panel.segment.select(case.segmentation)
+        self.settings["Channels"] = len(case.volumes)
+        self.settings["PixelSize"] = item.spacing_mm or 0
+        self.selection.selectVolumes(case.volumes)
+        self.selection.selectPoints(case.points)
+        self.selection.selectSegmentation(case.segmentation)
         if kept := self._closeOthers(case):
             text = _("These cases stay in the scene, since you have changed them: {names}")
-            panel.activity.say(text.format(names=", ".join(kept)))
-        panel.refresh()
-        panel.landmarks.table.select(item.landmark)
+            self.activity.say(text.format(names=", ".join(kept)))
+        self._refreshPanel()
+        self._table.select(item.landmark)
 
     def _closeOthers(self, case: OpenCase | None) -> list[str]:
         others = (volume for volume in reviewedVolumes() if not case or volume != case.volumes[0])

@@ -1,71 +1,57 @@
 """Choosing the volume, or one for each channel."""
 
+from contextlib import suppress
 from typing import Any
 
 import qt
 import slicer
 from slicer.i18n import tr as _
 
-from ..points import listsOf
+from ..state.schema import RecordError
 from ..volumes import Node, isPicture
 from . import views
+from .context import Context
 from .section import Section
 
 
 class InputSection(Section):
+    """The volume selectors, and the pixel size of a picture."""
+
     FORM = "Input"
 
-    def setup(self) -> None:
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self.selectors: list[Any] = []
         self._labels: list[Any] = []
-        self._adopt(self.ui.volumeLabel, self.ui.volumeSelector)
-        self.bind(self.ui.pixelSizeBox, "value", "valueChanged(double)", "PixelSize", lambda text: float(text or 0))
-
-    @property
-    def channelCount(self) -> int:
-        return int(self.settings.text("Channels") or 1)
-
-    @property
-    def volumes(self) -> list[Node]:
-        """Empty until every channel has one."""
-        volumes = [self.settings.node(f"Volume{channel}") for channel in range(self.channelCount)]
-        return volumes if all(volumes) else []
+        self._registerSelector(self.ui.volumeLabel, self.ui.volumeSelector)
+        self.bind(self.ui.pixelSizeBox, "value", "valueChanged(double)", "PixelSize")
 
     @property
     def spacingMm(self) -> float | None:
+        """The pixel size that the user has entered, or None."""
         return self.ui.pixelSizeBox.value or None
 
-    def select(self, volumes: list[Node]) -> None:
-        """Make these the current volumes, with the segments that were last made for them."""
-        if volumes[0] != self.settings.node("Volume0"):
-            self.settings.setText("CaseName", volumes[0].GetName())
-            views.hideOverlay(self.settings.node("Heatmap"))
-            self.panel.segment.selectFor(volumes[0])
-        for channel, volume in enumerate(volumes):
-            self.settings.setNode(f"Volume{channel}", volume)
-        views.showVolume(volumes[0])
-
-    @property
-    def channelNames(self) -> tuple[str, ...]:
-        """What the selectors are labelled with; empty if only with numbers."""
-        model = self.panel.localize.model.info or self.panel.segment.segmenter.info
-        return model.channels if model and len(model.channels) == self.channelCount else ()
-
     def refresh(self) -> None:
+        """Show a selector for each channel, and choose a first volume if none is chosen."""
         super().refresh()
-        if not self.settings.node("Volume0") and (first := views.shownVolume() or self._anyVolume()):
-            self.selectWithPoints(first)
-        while len(self.selectors) < self.channelCount:
+        if not self.selection.volume(0) and (first := views.shownVolume() or self._anyVolume()):
+            self.selection.selectVolumeWithResults(first)
+        count = self.settings["Channels"]
+        while len(self.selectors) < count:
             self._addSelector()
-        names = self.channelNames
+        names = self.context.channelNames
         for channel, (label, selector) in enumerate(zip(self._labels, self.selectors, strict=True)):
-            label.visible = selector.visible = channel < self.channelCount
-            selector.setCurrentNode(self.settings.node(f"Volume{channel}"))
-            if channel < self.channelCount:
+            label.visible = selector.visible = channel < count
+            selector.setCurrentNode(self.selection.volume(channel))
+            if channel < count:
                 title = f"{names[channel]}:" if names else _("Channel {number}:").format(number=channel + 1)
-                label.text = title if self.channelCount > 1 else _("Volume:")
-        volume = self.settings.node("Volume0")
-        self.ui.pixelSizeLabel.visible = self.ui.pixelSizeBox.visible = bool(volume and isPicture(volume))
+                label.text = title if count > 1 else _("Volume:")
+        pictures = []
+        for volume in slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode"):
+            with suppress(RecordError):
+                if isPicture(volume):  # asked of every volume, to record it while its file's name still tells
+                    pictures.append(volume)
+        self.ui.pixelSizeLabel.visible = self.ui.pixelSizeBox.visible = self.selection.volume(0) in pictures
 
     def _anyVolume(self) -> Node | None:
         volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
@@ -77,9 +63,9 @@ class InputSection(Section):
         label, selector = qt.QLabel(), slicer.qMRMLNodeComboBox()
         label.textFormat = qt.Qt.PlainText
         self.ui.form.layout().insertRow(len(self.selectors), label, selector)
-        self._adopt(label, selector)
+        self._registerSelector(label, selector)
 
-    def _adopt(self, label: Any, selector: Any) -> None:
+    def _registerSelector(self, label: Any, selector: Any) -> None:
         channel = len(self.selectors)
         self._labels.append(label)
         self.selectors.append(selector)
@@ -93,12 +79,6 @@ class InputSection(Section):
     def _onChosen(self, channel: int) -> None:
         volume = self.selectors[channel].currentNode()
         if channel == 0 and volume:
-            self.selectWithPoints(volume)
+            self.selection.selectVolumeWithResults(volume)
         else:
-            self.settings.setNode(f"Volume{channel}", volume)
-
-    def selectWithPoints(self, volume: Node) -> None:
-        for channel in range(1, len(self.selectors)):  # another patient's channels must not stay
-            self.settings.setNode(f"Volume{channel}", None)
-        self.select([volume])
-        self.panel.landmarks.select([None, *listsOf(volume)][-1])
+            self.selection.setVolume(channel, volume)

@@ -6,13 +6,15 @@ import qt
 from slicer.i18n import tr as _
 
 from ..landmark_rows import Landmark
-from ..points import DOUBTFUL_COLOUR, SURE_COLOUR
+from ..points import CONFIDENT_COLOUR, DOUBTFUL_COLOUR
 
 NAME, STATUS, CONFIDENCE = range(3)
 _NOT_DRAWN = (0.75, 0.75, 0.75)
 
 
 class LandmarkTable:
+    """Shows landmarks in a `QTableWidget`, with their status and confidence."""
+
     def __init__(self, table: Any) -> None:
         self._table = table
         self._landmarks: list[Landmark] = []
@@ -32,15 +34,17 @@ class LandmarkTable:
 
     @property
     def selected(self) -> Landmark | None:
+        """The landmark of the current row, or None."""
         row = self._table.currentRow()
         return self._landmarks[row] if 0 <= row < len(self._landmarks) else None
 
     def select(self, name: str | None) -> None:
+        """Make that landmark's row the current one, or none if there is no such row."""
         names = [landmark.name for landmark in self._landmarks]
         self._table.setCurrentCell(names.index(name) if name in names else -1, NAME)
 
     def show(self, landmarks: list[Landmark]) -> None:
-        """The selection stays with its landmark when the order changes."""
+        """Fill the table. The selected landmark stays selected when the order changes."""
         landmarks = sorted(landmarks, key=lambda landmark: (landmark.confidence or 0) if landmark.doubtful else 2)
         if landmarks == self._landmarks:
             return
@@ -49,7 +53,7 @@ class LandmarkTable:
         for row, landmark in enumerate(landmarks):
             for column, text in enumerate(self._cells(landmark)):
                 self._table.setItem(row, column, qt.QTableWidgetItem(text))
-            colour = DOUBTFUL_COLOUR if landmark.doubtful else SURE_COLOUR if landmark.position else _NOT_DRAWN
+            colour = DOUBTFUL_COLOUR if landmark.doubtful else CONFIDENT_COLOUR if landmark.position else _NOT_DRAWN
             self._table.item(row, NAME).setData(qt.Qt.DecorationRole, qt.QColor.fromRgbF(*colour))
         self._table.setColumnHidden(CONFIDENCE, all(landmark.confidence is None for landmark in landmarks))
         self.select(selected.name if selected else None)

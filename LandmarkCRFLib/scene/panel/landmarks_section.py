@@ -1,4 +1,4 @@
-"""Looking through the landmarks, and placing or correcting them."""
+"""Listing the landmarks, and placing or correcting them."""
 
 import math
 from collections.abc import Callable
@@ -10,11 +10,13 @@ from slicer.i18n import tr as _
 from ..landmark_rows import Landmark, landmarksOf
 from ..localization import recordOf
 from ..points import isBeingPlaced, volumesOf, worldPosition
+from ..state.schema import RecordError
 from ..volumes import Node
 from . import views
+from .context import Context
 from .landmark_table import LandmarkTable
 from .section import Section
-from .watcher import Watcher
+from .watcher import PointWatcher
 
 
 def _distance(one: Landmark, other: Landmark) -> float:
@@ -24,15 +26,21 @@ def _distance(one: Landmark, other: Landmark) -> float:
 
 
 class LandmarksSection(Section):
+    """The point list's selector, its table, and the controls for correcting it."""
+
     FORM = "Landmarks"
 
-    def setup(self) -> None:
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         ui = self.ui
         self.table = LandmarkTable(ui.table)
-        self.watcher = Watcher(self._resolve, self.panel.refreshSoon)
+        self.watcher = PointWatcher(self._resolve, self.context.refreshSoon)
+        self.selection.onPointsSelected = self._updateHeatmap
         ui.pointsSelector.setMRMLScene(slicer.mrmlScene)
         chosen = ui.pointsSelector.currentNode
-        self.onUser(ui.pointsSelector, "currentNodeChanged(vtkMRMLNode*)", lambda: self.select(chosen()))
+        self.onUser(
+            ui.pointsSelector, "currentNodeChanged(vtkMRMLNode*)", lambda: self.selection.selectPoints(chosen())
+        )
         self.onUser(ui.table, "cellClicked(int,int)", self._centre)  # also when the row was selected already
         self.onUser(ui.table, "currentCellChanged(int,int,int,int)", self._onRowChanged)
         self.onUser(ui.placeButton, "clicked()", self._place)
@@ -42,33 +50,25 @@ class LandmarksSection(Section):
         self.onUser(ui.alternativeButton, "clicked()", self._nextAlternative)
         slider = ui.conservativeSlider
         self.onUser(slider, "valueChanged(double)", lambda: self._resolve(self.points, conservative=slider.value))
-        self.bind(ui.heatmapBox, "checked", "toggled(bool)", "ShowHeatmap", lambda text: text == "True")
+        self.bind(ui.heatmapBox, "checked", "toggled(bool)", "ShowHeatmap")
         self.onUser(ui.heatmapBox, "toggled(bool)", self._updateHeatmap)
 
     @property
     def points(self) -> Node:
-        return self.settings.node("Points")
-
-    def select(self, points: Node | None) -> None:
-        """Show these points on their volume, and hide our lists for other volumes."""
-        if self.points and self.points != points and isBeingPlaced(self.points):
-            views.stopPlacing()
-        self.settings.setNode("Points", points)
-        if points and (volumes := volumesOf(points)):
-            self.settings.setText("Channels", str(len(volumes)))
-            self.panel.inputs.select(volumes)
-        for other in slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode"):
-            if volumesOf(other):
-                other.SetDisplayVisibility(other == points)
-        self._updateHeatmap()
+        """The current point list, or None."""
+        return self.selection.points
 
     def refresh(self) -> None:
+        """Update the table and the controls from the current point list, and the lists that are watched."""
         super().refresh()
         ui, points, record = self.ui, self.points, recordOf(self.points)
         lists = slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
         self.watcher.watch([other for other in lists if other == points or volumesOf(other)])
         ui.pointsSelector.setCurrentNode(points)
-        landmarks = landmarksOf(points) if points else []
+        try:
+            landmarks = landmarksOf(points) if points else []
+        except RecordError:  # the panel's status line reports it
+            landmarks = []
         self.table.show(landmarks)
         if points and isBeingPlaced(points):  # select what the next click will place
             start = max(0, points.GetControlPointPlacementStartIndex())
@@ -90,8 +90,8 @@ class LandmarksSection(Section):
         return self.table.selected.name if self.table.selected else ""
 
     def _resolve(self, points: Node, then: Callable[[None], None] | None = None, **choices: Any) -> None:
-        logic = self.panel.logic
-        self.panel.activity.run(_("Solving"), lambda: logic.startResolve(points, **choices), then, quiet=True)
+        logic = self.context.logic
+        self.activity.run(_("Solving"), lambda: logic.startResolve(points, **choices), then, quiet=True)
 
     def _centre(self) -> None:
         if (selected := self.table.selected) and worldPosition(self.points, selected.row):
@@ -143,6 +143,6 @@ class LandmarksSection(Section):
 
         into = self.settings.node("Heatmap") or slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "Heatmap")
         self.settings.setNode("Heatmap", into)
-        self.panel.activity.run(
-            _("Making the heatmap"), lambda: self.panel.logic.startHeatmap(points, name, into), show, quiet=True
+        self.activity.run(
+            _("Making the heatmap"), lambda: self.context.logic.startHeatmap(points, name, into), show, quiet=True
         )

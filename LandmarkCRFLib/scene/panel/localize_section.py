@@ -1,4 +1,4 @@
-"""Choosing a model and pressing one button."""
+"""Choosing a model, localizing with it, and the example."""
 
 from collections.abc import Callable
 
@@ -9,11 +9,13 @@ from ..base_logic import ModelInfo
 from ..landmark_rows import landmarksOf
 from ..volumes import Node
 from . import views
-from .described import Described
+from .context import Context
+from .input_section import InputSection
 from .section import Section
 
 
 def accuracyText(model: ModelInfo) -> str:
+    """The model's expected accuracy in a sentence or two."""
     text = _("Expected from {cases} cases: {success:.0f} % of landmarks within {radius:.3g} {unit} or rightly absent.")
     if model.meanError is not None:
         text += " " + _("Mean error: {meanError:.3g} {unit}.")
@@ -21,10 +23,13 @@ def accuracyText(model: ModelInfo) -> str:
 
 
 class LocalizeSection(Section):
+    """The Localize section. It calls `afterExample` once the example's points are shown."""
+
     FORM = "Localize"
 
-    def setup(self) -> None:
-        self.model = Described(_("Loading the model"), self.panel.logic.startDescribeModel, self._onDescribed)
+    def __init__(self, context: Context, inputs: InputSection, afterExample: Callable[[], None]) -> None:
+        super().__init__(context)
+        self._inputs, self._afterExample = inputs, afterExample
         ui = self.ui
         ui.modelPath.filters = ctk.ctkPathLineEdit.Files
         ui.modelPath.nameFilters = [_("LandmarkCRF models (*.lcrf)")]
@@ -33,52 +38,51 @@ class LocalizeSection(Section):
         self.onButton(ui.exampleButton, self._tryExample)
 
     def refresh(self) -> None:
+        """Update the model's description and the buttons."""
         super().refresh()
-        self.model.follow(self.settings.text("Model"), self.panel.logic.worker.packages.current(), self.panel.activity)
-        ui, model, busy = self.ui, self.model.info, self.panel.activity.busy
-        ui.localizeButton.enabled = bool(self.panel.inputs.volumes and ui.modelPath.currentPath) and not busy
+        self.context.model.follow(self.settings["Model"], self.context.logic.worker.packages.current(), self.activity)
+        ui, model, busy = self.ui, self.context.model.info, self.activity.busy
+        ui.localizeButton.enabled = bool(self.selection.volumes and ui.modelPath.currentPath) and not busy
         ui.exampleButton.enabled = not busy
         ui.modelLabel.visible = bool(model)
         if model:
             summary = _("{count} landmarks in {dimension}D.").format(count=len(model.names), dimension=model.dimension)
             ui.modelLabel.text = f"{summary} {accuracyText(model)}"
 
-    def _onDescribed(self, model: ModelInfo) -> None:
-        self.settings.setText("Channels", str(len(model.channels)))
-
     def _localize(self, then: Callable[[Node], None] | None = None) -> None:
-        panel, model = self.panel, self.settings.text("Model")
-        volumes, spacingMm = panel.inputs.volumes, panel.inputs.spacingMm
+        logic, model = self.context.logic, self.settings["Model"]
+        volumes, spacingMm = self.selection.volumes, self._inputs.spacingMm
         views.stopPlacing()
-        panel.activity.run(
+        self.activity.run(
             _("Localizing"),
-            lambda: panel.logic.startLocalize(volumes, model, previous=panel.landmarks.points, spacingMm=spacingMm),
+            lambda: logic.startLocalize(volumes, model, previous=self.selection.points, spacingMm=spacingMm),
             then or self.show,
         )
 
     def show(self, points: Node) -> None:
-        self.panel.landmarks.select(points)
+        """Select a new result, move the slices to it, and report how many landmarks were found."""
+        self.selection.selectPoints(points)
         landmarks = landmarksOf(points)
         found = [landmark for landmark in landmarks if landmark.position]
         if found:
             views.showSliceOf(points, found[len(found) // 2].row)
-        self.panel.activity.say(
+        self.activity.say(
             _("Found {found} of {count} landmarks. Drag a wrong one to its place, and the others follow.").format(
                 found=len(found), count=len(landmarks)
             )
         )
 
     def _tryExample(self) -> None:
-        self.panel.activity.run(_("Preparing the example"), self.panel.logic.startExample, self._localizeExample)
+        self.activity.run(_("Preparing the example"), self.context.logic.startExample, self._localizeExample)
 
     def _localizeExample(self, example: tuple[Node, str]) -> None:
         volume, model = example
-        self.settings.setText("Model", model)
-        self.settings.setText("Channels", "1")
-        self.panel.inputs.select([volume])
+        self.settings["Model"] = model
+        self.settings["Channels"] = 1
+        self.selection.selectVolumes([volume])
         self._localize(self._segmentExample)
 
     def _segmentExample(self, points: Node) -> None:
-        """The first result is there before anyone is asked about PyTorch."""
+        """Show the points first, so that the user has a result before being asked about PyTorch."""
         self.show(points)
-        self.panel.segment.tryExample()
+        self._afterExample()

@@ -1,4 +1,4 @@
-"""The panel as a whole, and how it follows the scene."""
+"""The panel: its sections, and the scene events that refresh them."""
 
 from typing import Any
 
@@ -6,40 +6,34 @@ import qt
 import slicer
 
 from ..logic import LandmarkCRFLogic
-from ..segmentation_logic import LandmarkCRFSegmentationLogic
-from ..study_logic import LandmarkCRFStudyLogic
-from ..training_logic import LandmarkCRFTrainingLogic
-from ..volumes import isPicture
-from .activity import Activity
+from ..state.records import LocalizationRecord, SegmentationRecord, VolumeRecord
+from ..state.schema import RecordError
+from ..state.storage import readRecord
 from .batch_section import BatchSection
+from .context import Context
 from .input_section import InputSection
 from .landmarks_section import LandmarksSection
 from .localize_section import LocalizeSection
-from .section import loadForm
 from .segment_section import SegmentSection
-from .settings import Settings
 from .train_section import TrainSection
 
 
 class Panel:
+    """Adds all sections to `layout`, and keeps them up to date with the scene. Jobs run on `logic`'s worker."""
+
     def __init__(self, layout: Any, logic: LandmarkCRFLogic) -> None:
-        self.logic, self.trainingLogic = logic, LandmarkCRFTrainingLogic(logic.worker)
-        self.segmentationLogic = LandmarkCRFSegmentationLogic(logic.worker)
-        self.studyLogic = LandmarkCRFStudyLogic(logic.worker)
-        self.settings, self._layout = Settings(), layout
-        self.listening = False  # to the widgets; not while they follow the scene or the settings
         self._timer = qt.QTimer()
         self._timer.setSingleShot(True)
         self._timer.connect("timeout()", self.refresh)
 
-        self.inputs = InputSection(self, layout)
-        self.localize = LocalizeSection(self, layout)
-        self.status = loadForm("Status", layout)
-        self.activity = Activity(self.status, logic, self.refreshSoon)
-        self.landmarks = LandmarksSection(self, layout)
-        self.segment = SegmentSection(self, layout)
-        self.train = TrainSection(self, layout)
-        self.batch = BatchSection(self, layout)
+        self.context = context = Context(layout, logic, self.refreshSoon)
+        self.inputs = InputSection(context)
+        self.localize = LocalizeSection(context, self.inputs, lambda: self.segment.tryExample())
+        self.landmarks = LandmarksSection(context)
+        self.segment: SegmentSection = SegmentSection(context, self.inputs, self.localize, self.landmarks.watcher)
+        self.train = TrainSection(context, self.inputs, self.segment)
+        self.batch = BatchSection(context, self.landmarks.table, self.refresh)
+        context.moveStatusBelow(self.localize.ui.form)
         layout.addStretch(1)
 
         scene, self._observers = slicer.mrmlScene, slicer.util.VTKObservationMixin()
@@ -49,42 +43,53 @@ class Panel:
             self._observers.addObserver(scene, event, self.refreshSoon)
         self.refresh()
 
-    def moveStatusBelow(self, form: Any) -> None:
-        self._layout.removeWidget(self.status.form)
-        self._layout.insertWidget(self._layout.indexOf(form) + 1, self.status.form)
-
     def refreshSoon(self, *_event: Any) -> None:
+        """Refresh once the event loop is idle, so that several events cause one refresh."""
         if self._timer:
             self._timer.start(0)
 
     def refresh(self) -> None:
+        """Update every widget from the scene and the settings, unless the scene is being loaded or closed."""
         if slicer.mrmlScene.IsBatchProcessing():
             return
-        self.listening = False
+        self.context.listening = False
         try:
-            for volume in slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode"):
-                isPicture(volume)  # while its file's name still tells
-            self.settings.keepWithScene()
+            self.context.settings.keepWithScene()
             for section in (self.inputs, self.localize, self.landmarks, self.segment, self.train, self.batch):
                 section.refresh()
+            self.context.activity.showProblem(self._unreadableState())
         finally:
-            self.listening = True
+            self.context.listening = True
 
     def cleanup(self) -> None:
-        self.listening = False
+        """Stop the timers and the worker, and remove all observers."""
+        self.context.listening = False
         self._timer.stop()
         self._timer = None
         self._observers.removeObservers()
         self.landmarks.watcher.cleanup()
-        self.logic.worker.stop()
-        self.activity.cleanup()
+        self.context.logic.worker.stop()
+        self.context.activity.cleanup()
         for selector in (*self.inputs.selectors, self.landmarks.ui.pointsSelector, self.segment.ui.segmentsSelector):
             selector.setMRMLScene(None)
 
+    def _unreadableState(self) -> str:
+        """Why the saved state of the settings or of a selected node cannot be read; empty if all can."""
+        selection = self.context.selection
+        try:
+            readRecord(selection.points, LocalizationRecord)
+            readRecord(selection.segmentation, SegmentationRecord)
+            for volume in selection.volumes:
+                readRecord(volume, VolumeRecord)
+            self.context.settings.requireReadable()
+        except RecordError as error:
+            return str(error)
+        return ""
+
     def _stopListening(self, *_event: Any) -> None:
-        self.listening = False
+        self.context.listening = False
 
     def _onClosed(self, *_event: Any) -> None:
         self.landmarks.watcher.cleanup()
-        if not self.activity.busy:
-            self.activity.say("")
+        if not self.context.activity.busy:
+            self.context.activity.say("")

@@ -1,75 +1,67 @@
-"""What the parts of the panel have in common."""
+"""The base class of the panel's sections."""
 
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import slicer
 from slicer.i18n import tr as _
 
 from ...errors import InputError
-from .. import ROOT
-
-if TYPE_CHECKING:
-    from .main import Panel
-
-
-def loadForm(name: str, layout: Any) -> Any:
-    """Add `Resources/UI/<name>.ui` to the layout, and return its widgets by name."""
-    form = slicer.util.loadUI(str(ROOT / "Resources" / "UI" / f"{name}.ui"))
-    layout.addWidget(form)
-    ui = slicer.util.childWidgetVariables(form)
-    ui.form = form  # PythonQt deletes the children of a widget that Python lets go of
-    return ui
+from .context import Context
 
 
 def fullPath(text: str) -> Path:
-    """Slicer's working directory is nowhere that a user would look."""
+    """The path with `~` expanded. Raises `InputError` for a relative one: users do not know the working directory."""
     if not (folder := Path(os.path.expanduser(text))).is_absolute():  # noqa: PTH111 (Path's raises for `~nobody`)
         raise InputError(_("{folder}: give the folder's full path").format(folder=folder))
     return folder
 
 
 class Section:
-    """Widgets write to the settings or the scene, and `refresh` reads all of it back."""
+    """One part of the panel, with the widgets of `Resources/UI/<FORM>.ui` in `ui`.
+
+    Widgets write to the settings or the scene, and `refresh` reads all of it back.
+    """
 
     FORM: str
 
-    def __init__(self, panel: "Panel", layout: Any) -> None:
-        self.panel, self.settings = panel, panel.settings
-        self.ui = loadForm(self.FORM, layout)
-        self._bound: list[tuple[Any, str, str, Callable[[str], Any]]] = []
-        self.setup()
-
-    def setup(self) -> None:
-        raise NotImplementedError
+    def __init__(self, context: Context) -> None:
+        self.context, self.settings = context, context.settings
+        self.selection, self.activity = context.selection, context.activity
+        self.ui = context.addForm(self.FORM)
+        self._bound: list[tuple[Any, str, str]] = []
 
     def refresh(self) -> None:
-        for widget, attribute, key, parse in self._bound:
-            if (value := parse(self.settings.text(key))) != getattr(widget, attribute):
+        """Update the widgets from the settings and the scene."""
+        for widget, attribute, key in self._bound:
+            if (value := self.settings[key]) != getattr(widget, attribute):
                 setattr(widget, attribute, value)
 
     def onUser(self, widget: Any, signal: str, handler: Callable[[], None]) -> None:
-        """Connect a signal, without its arguments, for the times when the user causes it."""
+        """Call `handler()` and refresh whenever the user, and not a refresh, causes the signal."""
 
         def slot(*_arguments: Any) -> None:
-            if self.panel.listening:
+            if self.context.listening:
                 handler()
-                self.panel.refreshSoon()
+                self.context.refreshSoon()
 
         widget.connect(signal, slot)
 
     def onButton(self, button: Any, handler: Callable[[], None]) -> None:
-        """For work that reports back: the status moves next to the button, since the panel may not fit the screen."""
+        """Like `onUser` for a click, and moves the status below this section: the panel may not fit the screen."""
 
         def run() -> None:
-            self.panel.moveStatusBelow(self.ui.form)
+            self.context.moveStatusBelow(self.ui.form)
             handler()
 
         self.onUser(button, "clicked()", run)
 
-    def bind(self, widget: Any, attribute: str, signal: str, key: str, parse: Callable[[str], Any] = str) -> None:
-        """Keep a widget's property and a setting the same."""
-        self._bound.append((widget, attribute, key, parse))
-        self.onUser(widget, signal, lambda: self.settings.setText(key, str(getattr(widget, attribute))))
+    def bind(self, widget: Any, attribute: str, signal: str, key: str) -> None:
+        """Keep the widget's property `attribute`, whose changes emit `signal`, equal to the setting `key`."""
+
+        def store() -> None:
+            self.settings[key] = getattr(widget, attribute)
+
+        self._bound.append((widget, attribute, key))
+        self.onUser(widget, signal, store)

@@ -10,23 +10,29 @@ import qt
 from slicer.i18n import tr as _
 
 from ...errors import InputError
-from ..base_logic import ModelInfo
+from ..base_logic import LOCALIZERS, ModelInfo, needsTorch
 from ..jobs import Job
 from ..points import labelsOf
 from ..segments import masksOf
 from ..study_logic import StudyInfo
-from ..training_logic import LOCALIZERS
 from ..training_set import CaseExists, countAnnotated, requireChannelOrder
 from . import views
-from .activity import confirm, someLines
+from .activity import confirm, firstLines
+from .context import Context
+from .input_section import InputSection
 from .localize_section import accuracyText
 from .section import Section, fullPath
+from .segment_section import SegmentSection
 
 
 class TrainSection(Section):
+    """The Train section. It hands a new segmenter to `segment`."""
+
     FORM = "Train"
 
-    def setup(self) -> None:
+    def __init__(self, context: Context, inputs: InputSection, segment: SegmentSection) -> None:
+        super().__init__(context)
+        self._inputs, self._segment = inputs, segment
         ui, kinds = self.ui, ctk.ctkPathLineEdit
         ui.folderPath.filters = kinds.Dirs
         ui.outputPath.filters = kinds.Files | kinds.Writable
@@ -35,14 +41,11 @@ class TrainSection(Section):
         self.bind(ui.caseEdit, "text", "textChanged(QString)", "CaseName")
         self.bind(ui.folderPath, "currentPath", "currentPathChanged(QString)", "TrainingSet")
         self.bind(ui.outputPath, "currentPath", "currentPathChanged(QString)", "ModelOutput")
-        self.bind(ui.effortBox, "value", "valueChanged(double)", "Effort", lambda text: float(text or 1))
-        self.bind(ui.channelsBox, "value", "valueChanged(int)", "Channels", lambda text: int(text or 1))
-        self.bind(ui.foldsBox, "value", "valueChanged(int)", "Folds", lambda text: int(text or 1))
-        self.bind(ui.crossSegmenterBox, "checked", "toggled(bool)", "CrossSegmenter", lambda text: text == "True")
-        box = ui.localizerBox
-        self.onUser(
-            box, "currentIndexChanged(int)", lambda: self.settings.setText("Localizer", LOCALIZERS[box.currentIndex])
-        )
+        self.bind(ui.effortBox, "value", "valueChanged(double)", "Effort")
+        self.bind(ui.channelsBox, "value", "valueChanged(int)", "Channels")
+        self.bind(ui.foldsBox, "value", "valueChanged(int)", "Folds")
+        self.bind(ui.crossSegmenterBox, "checked", "toggled(bool)", "CrossSegmenter")
+        self.onUser(ui.localizerBox, "currentIndexChanged(int)", self._onLocalizerChosen)
         self.onUser(ui.reportButton, "clicked()", self._openReport)
         self.onButton(ui.startButton, self._startPlacing)
         self.onButton(ui.addButton, self._addCase)
@@ -52,56 +55,52 @@ class TrainSection(Section):
         self.onButton(ui.reinstallButton, self._reinstall)
 
     def refresh(self) -> None:
+        """Enable the buttons whose inputs are there, and show the chosen localizer."""
         super().refresh()
-        ui, panel = self.ui, self.panel
+        ui = self.ui
         hasFolder = bool(ui.folderPath.currentPath)
-        ui.startButton.enabled = bool(panel.inputs.volumes and self._names())
-        annotation = panel.landmarks.points or panel.segment.segmentation
-        ui.addButton.enabled = bool(panel.inputs.volumes and annotation and hasFolder)
+        ui.startButton.enabled = bool(self.selection.volumes and self._names())
+        annotation = self.selection.points or self.selection.segmentation
+        ui.addButton.enabled = bool(self.selection.volumes and annotation and hasFolder)
         for button in (ui.trainButton, ui.trainSegmenterButton, ui.crossButton):
-            button.enabled = hasFolder and not panel.activity.busy
+            button.enabled = hasFolder and not self.activity.busy
         ui.localizerBox.currentIndex = LOCALIZERS.index(self._localizer())
-        ui.reportButton.visible = ui.reportButton.enabled = bool(self.settings.text("Report"))
-        ui.reinstallButton.enabled = not panel.activity.busy
+        ui.reportButton.visible = ui.reportButton.enabled = bool(self.settings["Report"])
+        ui.reinstallButton.enabled = not self.activity.busy
 
     def _names(self) -> list[str]:
         return [name.strip() for name in re.split(r"[,\n\t]", self.ui.namesEdit.text) if name.strip()]
 
     def _startPlacing(self) -> None:
         try:
-            points = self.panel.trainingLogic.createPoints(self.panel.inputs.volumes, self._names())
+            points = self.context.trainingLogic.createPoints(self.selection.volumes, self._names())
         except InputError as error:
-            self.panel.activity.fail(error)
+            self.activity.fail(error)
             return
-        self.panel.landmarks.select(points)
-        views.startPlacing(points, 0, goOn=True)
-        self.panel.activity.say(
-            _("Click in a view to place the selected landmark, or press Absent if it is not there.")
-        )
+        self.selection.selectPoints(points)
+        views.startPlacing(points, 0, persistent=True)
+        self.activity.say(_("Click in a view to place the selected landmark, or press Absent if it is not there."))
 
     def _addCase(self, replace: bool = False) -> None:
-        panel, points, name = self.panel, self.panel.landmarks.points, self.ui.caseEdit.text
+        volumes, points, segmentation = self.selection.volumes, self.selection.points, self.selection.segmentation
+        name = self.ui.caseEdit.text
         try:
             folder = self._folder()
-            requireChannelOrder(folder, panel.inputs.channelNames)
-            options = {"segmentation": panel.segment.segmentation, "spacingMm": panel.inputs.spacingMm}
-            saved = panel.trainingLogic.addCase(panel.inputs.volumes, points, folder, name, replace=replace, **options)
+            requireChannelOrder(folder, self.context.channelNames)
+            options = {"segmentation": segmentation, "spacingMm": self._inputs.spacingMm}
+            saved = self.context.trainingLogic.addCase(volumes, points, folder, name, replace=replace, **options)
         except CaseExists as error:
             if confirm(_("{problem}. Replace it? To keep both, cancel and change the name.").format(problem=error)):
                 self._addCase(replace=True)
         except (InputError, OSError) as error:
-            panel.activity.fail(error)
+            self.activity.fail(error)
         else:
             if points and not self._names():
-                self.settings.setText("LandmarkNames", ", ".join(labelsOf(points)))
+                self.settings["LandmarkNames"] = ", ".join(labelsOf(points))
             text = _("Saved {file}. Cases in the training set: {count}.")
-            if (
-                points
-                and (segmentation := panel.segment.segmentation)
-                and masksOf(segmentation, panel.inputs.volumes[0])
-            ):
+            if points and segmentation and masksOf(segmentation, volumes[0]):
                 text = _("Saved {file} and the segments. Cases in the training set: {count}.")
-            panel.activity.say(text.format(file=saved.name, count=countAnnotated(folder)))
+            self.activity.say(text.format(file=saved.name, count=countAnnotated(folder)))
 
     def _folder(self) -> Path:
         return fullPath(self.ui.folderPath.currentPath)
@@ -111,12 +110,15 @@ class TrainSection(Section):
         return {"settings": {} if effort == 1 else {"effort": effort}, "warn": False}
 
     def _localizer(self) -> str:
-        return name if (name := self.settings.text("Localizer")) in LOCALIZERS else LOCALIZERS[0]
+        return name if (name := self.settings["Localizer"]) in LOCALIZERS else LOCALIZERS[0]
 
-    def _whyTorch(self, masks: bool) -> str:
+    def _onLocalizerChosen(self) -> None:
+        self.settings["Localizer"] = LOCALIZERS[self.ui.localizerBox.currentIndex]
+
+    def _torchReason(self, masks: bool) -> str:
         if masks:
             return _("A segmenter needs PyTorch.")
-        return "" if self._localizer() == "trees" else _("This localizer needs PyTorch.")
+        return _("This localizer needs PyTorch.") if needsTorch(self._localizer()) else ""
 
     def _trainModel(self) -> None:
         output, options = self.ui.outputPath.currentPath, self._options() | {"localizer": self._localizer()}
@@ -124,17 +126,17 @@ class TrainSection(Section):
             output += ".lcrf"
         if output and Path(output).exists() and not confirm(_("{file} exists. Replace it?").format(file=output)):
             return
-        logic = self.panel.trainingLogic
+        logic = self.context.trainingLogic
         self._afterCheck(_("Training"), lambda folder: logic.startTrain(folder, output, **options), self._use)
 
     def _trainSegmenter(self) -> None:
-        logic, options = self.panel.segmentationLogic, self._options()
+        logic, options = self.context.segmentationLogic, self._options()
         self._afterCheck(
-            _("Training"), lambda folder: logic.startTrain(folder, **options), self.panel.segment.use, masks=True
+            _("Training"), lambda folder: logic.startTrain(folder, **options), self._segment.use, masks=True
         )
 
     def _crossValidate(self) -> None:
-        logic, options, masks = self.panel.studyLogic, self._options(), self.ui.crossSegmenterBox.checked
+        logic, options, masks = self.context.studyLogic, self._options(), self.ui.crossSegmenterBox.checked
         options |= {"localizer": self._localizer(), "folds": folds if (folds := self.ui.foldsBox.value) > 1 else None}
         options |= {"segmenter": masks, "segmenterSettings": options["settings"]}
         self._afterCheck(
@@ -153,10 +155,11 @@ class TrainSection(Section):
         masks: bool = False,
         split: str | None = None,
     ) -> None:
-        activity, folder = self.panel.activity, self.ui.folderPath.currentPath
+        """Check the training set, ask the user if there are warnings, and then run `start(folder)`."""
+        activity, folder = self.activity, self.ui.folderPath.currentPath
 
-        def goOn(warnings: list[str]) -> None:
-            faults = "\n".join(someLines(warnings))
+        def onChecked(warnings: list[str]) -> None:
+            faults = "\n".join(firstLines(warnings))
             question = _("The training set may have faults:\n\n{faults}\n\nTrain anyway?")
             if warnings and not confirm(question.format(faults=faults)):
                 activity.say(faults)
@@ -165,23 +168,23 @@ class TrainSection(Section):
 
         activity.run(
             _("Checking the training set"),
-            lambda: self.panel.trainingLogic.startCheck(fullPath(folder), split=split, masks=masks),
-            goOn,
-            torch=self._whyTorch(masks),
+            lambda: self.context.trainingLogic.startCheck(fullPath(folder), split=split, masks=masks),
+            onChecked,
+            torch=self._torchReason(masks),
         )
 
     def _showStudy(self, study: StudyInfo) -> None:
-        self.settings.setText("Report", study.report)
+        self.settings["Report"] = study.report
         text = _("Cross-validated: {success:.1f} % of landmarks are right. The report and tables are in {folder}.")
-        self.panel.activity.say(text.format(success=study.success, folder=Path(study.report).parent))
+        self.activity.say(text.format(success=study.success, folder=Path(study.report).parent))
 
     def _openReport(self) -> None:
-        qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(self.settings.text("Report")))
+        qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(self.settings["Report"]))
 
     def _use(self, model: ModelInfo) -> None:
-        self.settings.setText("Model", model.path)
+        self.settings["Model"] = model.path
         trained = _("Trained {file}, which Localize now uses.").format(file=Path(model.path).name)
-        self.panel.activity.say(f"{trained} {accuracyText(model)}")
+        self.activity.say(f"{trained} {accuracyText(model)}")
 
     def _reinstall(self) -> None:
-        self.panel.activity.install(lambda: self.panel.activity.say(_("Installed.")))
+        self.activity.install(lambda: self.activity.say(_("Installed.")))

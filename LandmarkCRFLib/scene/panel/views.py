@@ -1,4 +1,4 @@
-"""What the panel does to the views and the mouse mode."""
+"""Controlling Slicer's views and its mouse mode."""
 
 import numpy as np
 import slicer
@@ -11,12 +11,13 @@ def _layers() -> list[Node]:
 
 
 def shownVolume() -> Node | None:
+    """The background volume of the first slice view that has one, or None."""
     identifiers = (layers.GetBackgroundVolumeID() for layers in _layers())
     return next((slicer.mrmlScene.GetNodeByID(identifier) for identifier in identifiers if identifier), None)
 
 
 def showVolume(volume: Node) -> None:
-    """Points must never be placed or judged on another image than their own."""
+    """Make the volume the background of all slice views, so that points are never judged on another image."""
     if all(layers.GetBackgroundVolumeID() == volume.GetID() for layers in _layers()):
         return
     slicer.util.setSliceViewerLayers(background=volume)
@@ -27,42 +28,47 @@ def showVolume(volume: Node) -> None:
 
 
 def showOverlay(heatmap: Node) -> None:
+    """Make the heatmap the foreground of all slice views."""
     slicer.util.setSliceViewerLayers(foreground=heatmap, foregroundOpacity=0.6)
 
 
 def hideOverlay(heatmap: Node | None) -> None:
+    """Remove the heatmap from the slice views that show it as their foreground."""
     for layers in _layers():
         if heatmap and layers.GetForegroundVolumeID() == heatmap.GetID():
             layers.SetForegroundVolumeID(None)
 
 
 def centreOn(points: Node, row: int) -> None:
+    """Centre the slice views on a control point."""
     slicer.modules.markups.logic().JumpSlicesToNthPointInMarkup(points.GetID(), row, True)
 
 
 def showSliceOf(points: Node, row: int) -> None:
-    """Change slices, but leave the image where it is in each view."""
+    """Move the slice views to a control point's slices, without panning."""
     slicer.modules.markups.logic().JumpSlicesToNthPointInMarkup(points.GetID(), row, False)
 
 
 def interactionNode() -> Node:
+    """The node that holds the mouse mode."""
     return slicer.app.applicationLogic().GetInteractionNode()
 
 
-def startPlacing(points: Node, row: int, goOn: bool) -> None:
-    """The next click places that row; with `goOn`, later clicks place the other unplaced ones."""
+def startPlacing(points: Node, row: int, persistent: bool) -> None:
+    """Let the next click place that control point; with `persistent`, later clicks place the other unplaced ones."""
     markups = slicer.modules.markups.logic()
     markups.SetActiveList(points)
     points.SetControlPointPlacementStartIndex(row)
-    markups.StartPlaceMode(goOn)
+    markups.StartPlaceMode(persistent)
 
 
 def stopPlacing() -> None:
+    """Leave place mode."""
     interactionNode().SwitchToViewTransformMode()
 
 
 def centre3D(segmentation: Node) -> None:
-    """Turn no camera, but move each so that it looks at the segments."""
+    """Translate each 3D camera so that it looks at the centre of the segments."""
     bounds = [0.0] * 6
     segmentation.GetRASBounds(bounds)
     if bounds[0] <= bounds[1]:
@@ -75,7 +81,7 @@ def centre3D(segmentation: Node) -> None:
 
 
 def openSegmentEditor(segmentation: Node, volume: Node) -> None:
-    """That module takes its inputs from a node of its own, which it makes only if there is none."""
+    """Switch to Segment Editor with these nodes, which it takes from its singleton parameter node."""
     editor = slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
     if editor is None:
         editor = slicer.vtkMRMLSegmentEditorNode()

@@ -1,4 +1,4 @@
-"""Noticing that the user has moved a point."""
+"""Observing point lists for the user's corrections."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ from ..volumes import Node
 from . import views
 
 
-class Watcher:
+class PointWatcher:
     """Calls `onEdit(points)` when the user has corrected a model's points, and `onChange()` after any change.
 
     Events only start a timer: one action sends many, some of them while the node is half changed.
@@ -24,17 +24,18 @@ class Watcher:
         self._observers = slicer.util.VTKObservationMixin()
         self._lists: list[Node] = []
         self._dragged: Node | None = None
-        self._lifted: tuple[Node, int, int, tuple[float, ...]] | None = None
+        self._beingReplaced: tuple[Node, int, int, tuple[float, ...]] | None = None
         self._timer = qt.QTimer()
         self._timer.setSingleShot(True)
         self._timer.connect("timeout()", self._check)
 
     @property
-    def isAtRest(self) -> bool:
+    def isIdle(self) -> bool:
         """Whether every edit has ended and has been passed on."""
         return not (self._dragged or self._timer.active or any(map(isBeingPlaced, self._lists)))
 
     def watch(self, lists: list[Node]) -> None:
+        """Observe these point lists and their volumes, in place of the earlier ones."""
         if lists == self._lists:
             return
         self.cleanup()
@@ -54,14 +55,15 @@ class Watcher:
         self._schedule()  # for what happened while nobody watched
 
     def placeAgain(self, points: Node, row: int) -> None:
-        """Lift a point onto the mouse. It goes back if the user leaves place mode without a click."""
-        self._putBack()
+        """Let the next click place this point. It is restored if the user leaves place mode without a click."""
+        self._restorePoint()
         status = points.GetNthControlPointPositionStatus(row)
-        self._lifted = (points, row, status, tuple(points.GetNthControlPointPosition(row)))
+        self._beingReplaced = (points, row, status, tuple(points.GetNthControlPointPosition(row)))
         points.UnsetNthControlPointPosition(row)
-        views.startPlacing(points, row, goOn=status == UNDEFINED)
+        views.startPlacing(points, row, persistent=status == UNDEFINED)
 
     def cleanup(self) -> None:
+        """Remove all observers."""
         self._timer.stop()
         self._observers.removeObservers()
         self._lists, self._dragged = [], None
@@ -77,18 +79,18 @@ class Watcher:
         if self._dragged is None:
             self._timer.start(0)
 
-    def _putBack(self) -> None:
-        if self._lifted:
-            (points, row, status, position), self._lifted = self._lifted, None
+    def _restorePoint(self) -> None:
+        if self._beingReplaced:
+            (points, row, status, position), self._beingReplaced = self._beingReplaced, None
             if row < points.GetNumberOfControlPoints() and points.GetNthControlPointPositionStatus(row) < DEFINED:
                 points.SetNthControlPointPosition(row, *position, status)
 
     def _check(self) -> None:
         if self._dragged or slicer.mrmlScene.IsBatchProcessing():
             return
-        if self._lifted and not isBeingPlaced(self._lifted[0]):
-            self._putBack()
+        if self._beingReplaced and not isBeingPlaced(self._beingReplaced[0]):
+            self._restorePoint()
         for points in self._lists:
-            if points.GetScene() and volumesOf(points) and recordOf(points) and Localization(points).absorbEdits():
+            if points.GetScene() and volumesOf(points) and recordOf(points) and Localization(points).pinEdits():
                 self._onEdit(points)
         self._onChange()

@@ -24,7 +24,7 @@ class User:
     def wait(self, jobs=True):
         """One event leads to another, so the queue has to be empty several times in a row."""
         for _ in range(4):
-            run_until(lambda: not (jobs and self.panel.logic.worker.jobs))
+            run_until(lambda: not (jobs and self.panel.context.logic.worker.jobs))
 
     def press(self, name, *answers, wait=True):
         self.dialogs.answers += answers

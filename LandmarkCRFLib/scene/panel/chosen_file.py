@@ -1,4 +1,4 @@
-"""What a chosen model's or segmenter's file holds."""
+"""The description of the model or segmenter that is chosen in the panel."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,8 +8,14 @@ from ..jobs import Job, T
 from .activity import Activity
 
 
-class Described(Generic[T]):
-    """Asking also loads the file, so that it is ready when a button is pressed."""
+class ChosenFile(Generic[T]):
+    """Keeps `info` up to date with a file. Describing it also loads it, so that the worker has it ready.
+
+    Args:
+        title: Shown beside the progress bar.
+        start: Starts the job that describes the file at a path.
+        onNew: Gets each new description.
+    """
 
     def __init__(self, title: str, start: Callable[[str], Job[T]], onNew: Callable[[T], None]) -> None:
         self._title, self._start, self._onNew = title, start, onNew
@@ -17,7 +23,10 @@ class Described(Generic[T]):
         self._version: object = None
 
     def follow(self, path: str, installed: object, activity: Activity) -> None:
-        """`installed` tells one install from the next, and is None while there is none."""
+        """Describe `path` in the background if it, its file or the install has changed since the last call.
+
+        `installed` identifies the install, and is false while there is none.
+        """
         try:
             version = (path, Path(path).stat().st_mtime_ns, installed) if installed and Path(path).is_file() else None
         except OSError:
