@@ -154,6 +154,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/io/archive.py
     LandmarkCRFLib/io/case_table.py
     LandmarkCRFLib/io/checksums.py
+    LandmarkCRFLib/io/content.py
     LandmarkCRFLib/io/discovery.py
     LandmarkCRFLib/io/files.py
     LandmarkCRFLib/io/images/__init__.py

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from ..data.cases import Case
-from ..data.outputs import Content
 from ..errors import InputError
 from ..geometry.landmarks import LandmarkList
+from ..io.content import Content
 from ..io.files import PathLike
 from ..progress import Progress
 from .journal_format import Record

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..data.cases import Case, CaseFinder
-from ..data.outputs import FOLDS_FILE, Content, OutputFolder, Prediction, markups_name, safe_name
+from ..data.outputs import FOLDS_FILE, OutputFolder, Prediction, markups_name
 from ..data.pins import read_pins
 from ..data.validation import read_for, require_any_fit
 from ..errors import InputError
 from ..evaluation.batch import prediction_of
 from ..executors import LOCAL, Executor
 from ..io.annotations.landmark_tables import read_landmark_table
-from ..io.files import PathLike, suffix_of
+from ..io.content import Content
+from ..io.files import PathLike, safe_name, suffix_of
 from ..model.model import Model
 from ..model.model_file import load_model
 from ..model.result import checked_conservative

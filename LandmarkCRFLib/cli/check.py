@@ -61,9 +61,8 @@ def check(folder: Path, output: Path | None) -> None:
 
 def _sheet_destination(wanted: Path | None, dataset: "Dataset") -> Path:
     """A contact sheet replaces only another one, and stays out of the data set, where it would count as an image."""
-    from ..data.outputs import require_writable
     from ..evaluation.drawing import is_sheet
-    from ..io.files import suffix_of
+    from ..io.files import require_writable, suffix_of
 
     folder = dataset.folder.resolve()
     path = wanted or (folder.parent if Path.cwd().is_relative_to(folder) else Path())

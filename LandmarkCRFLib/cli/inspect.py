@@ -20,9 +20,10 @@ def inspect(model_file: Path, output: Path | None, uai: Path | None) -> None:
     if uai and not output:
         raise click.UsageError("--uai needs -o DIR")
     from ..data.inputs import find_inputs
-    from ..data.outputs import OutputFolder, safe_name
+    from ..data.outputs import OutputFolder
     from ..evaluation.batch import read_ahead
     from ..evaluation.inspection import graph_of, save_graph
+    from ..io.files import safe_name
     from ..io.tables import table_text
     from ..model.model_file import load_model
 

@@ -6,9 +6,8 @@ from ..errors import InputError
 from ..io.annotations.markups import MARKUPS_SUFFIXES
 from ..io.annotations.tps import TPS_SUFFIX
 from ..io.archive import format_of
-from ..io.files import suffix_of
+from ..io.files import require_writable, suffix_of
 from ..io.images.reader import IMAGE_SUFFIXES
-from .outputs import require_writable
 
 _DATA_SUFFIXES = {*IMAGE_SUFFIXES, *MARKUPS_SUFFIXES, ".csv", TPS_SUFFIX, ".dcm", ".seg.nrrd"}
 

@@ -1,45 +1,36 @@
 """The output folder. Results are named like annotations, so it never overwrites a file that a person made or edited."""
 
-import hashlib
-import re
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
 from ..errors import InputError
 from ..geometry.grids import Geometry
 from ..io.annotations.landmark_tables import long_table_header, long_table_rows
 from ..io.annotations.markups import MARKUPS_SUFFIXES, markups_text
-from ..io.annotations.mask_files import write_masks
 from ..io.annotations.tps import TPS_SUFFIX, tps_text
 from ..io.checksums import ChecksumRecord, file_checksum
+from ..io.content import Content, write_content
 from ..io.files import (
     SEGMENTATION_SUFFIXES,
     PathLike,
     atomic_write,
     reporting_errors,
+    require_writable,
+    safe_name,
     stem_of,
     suffix_of,
     visible_entries,
 )
-from ..io.images.itk import write_image
 from ..io.images.reader import IMAGE_SUFFIXES
 from ..names import name_key
 from .cases import Case
-from .masks import Masks
 
 FOLDS_FILE = "folds.csv"  # marks the output of a cross-validation
 _ANNOTATION_SUFFIXES = (*MARKUPS_SUFFIXES, TPS_SUFFIX, *SEGMENTATION_SUFFIXES)
-_UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%\ud800-\udfff]|^[ .~-]|[ .]\Z')
-_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9]|lpt[0-9]) *(\.|\Z)", re.IGNORECASE)
-_LONGEST_NAME = 120  # bytes, which leaves room for a second name and an extension
-
-Content = str | sitk.Image | Masks
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +54,6 @@ class Prediction:
         return markups_text(self.names, self.points, self.geometry, notes)
 
 
-def safe_name(name: str) -> str:
-    """Percent-encode `name` into one valid path component on any system. Different names stay different."""
-    safe = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name) or "%"
-    if _WINDOWS_DEVICE.match(safe):
-        safe = f"%{ord(safe[0]):02X}{safe[1:]}"
-    if len(encoded := safe.encode()) > _LONGEST_NAME:
-        safe = f"{encoded[: _LONGEST_NAME - 17].decode(errors='ignore')}%{hashlib.sha256(encoded).hexdigest()[:16]}"
-    return safe
-
-
 def markups_name(case: str) -> str:
     """The file name of the landmarks of the `case` with this name."""
     return f"{safe_name(case)}.mrk.json"
@@ -89,30 +70,6 @@ def landmarks_table(predictions: Iterable[Prediction]) -> Iterator[str]:
     yield long_table_header(dimension)
     for one in predictions:
         yield long_table_rows(one.case, one.names, one.geometry.to_user(one.points), one.confidence, dimension)
-
-
-def write_content(content: Content | Iterator[str], path: Path) -> None:
-    """Write an image, masks, text or chunks of text to `path`. Call it within `atomic_write`."""
-    if isinstance(content, sitk.Image):
-        write_image(content, path)
-    elif isinstance(content, Masks):
-        write_masks(content, content.geometry, path)
-    else:
-        with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            file.writelines([content] if isinstance(content, str) else content)
-
-
-def require_writable(folder: Path, wanted: Path) -> None:
-    """Raise `InputError`, naming `wanted`, unless a file can be written in `folder` or its nearest existing parent.
-
-    The probe is an anonymous temporary file, so nothing is left behind.
-    """
-    try:
-        nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists() or place.is_symlink())
-        with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
-            probe.write(b"x")
-    except OSError as error:
-        raise InputError(f"{wanted}: cannot be written: {error.strerror}") from error
 
 
 class OutputFolder:

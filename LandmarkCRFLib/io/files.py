@@ -1,6 +1,8 @@
 """File names, listing folders, reading text and atomic writing."""
 
+import hashlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +15,9 @@ PathLike = str | os.PathLike[str]
 
 SEGMENTATION_SUFFIXES = (".seg.nrrd", ".seg.nhdr")
 _DOUBLE_SUFFIXES = (".nii.gz", ".mrk.json", *SEGMENTATION_SUFFIXES)
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%\ud800-\udfff]|^[ .~-]|[ .]\Z')
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9]|lpt[0-9]) *(\.|\Z)", re.IGNORECASE)
+_LONGEST_NAME = 120  # bytes, which leaves room for a second name and an extension
 
 
 def suffix_of(path: Path) -> str:
@@ -25,6 +30,16 @@ def stem_of(path: Path) -> str:
     """The name without its extension. The last part of a dotted number, such as a DICOM UID, is no extension."""
     suffix = suffix_of(path)
     return path.name if suffix[1:].isdigit() or path.is_dir() else path.name[: len(path.name) - len(suffix)]
+
+
+def safe_name(name: str) -> str:
+    """Percent-encode `name` into one valid path component on any system. Different names stay different."""
+    safe = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name) or "%"
+    if _WINDOWS_DEVICE.match(safe):
+        safe = f"%{ord(safe[0]):02X}{safe[1:]}"
+    if len(encoded := safe.encode()) > _LONGEST_NAME:
+        safe = f"{encoded[: _LONGEST_NAME - 17].decode(errors='ignore')}%{hashlib.sha256(encoded).hexdigest()[:16]}"
+    return safe
 
 
 @contextmanager
@@ -58,6 +73,30 @@ def read_text(path: Path) -> str:
             raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 (in a spreadsheet: 'CSV UTF-8')") from error
 
 
+def unique_path(folder: Path, prefix: str, suffix: str = "") -> Path:
+    """A path in `folder` with a random name between `prefix` and `suffix`. Nothing is created.
+
+    Use it instead of `tempfile` in a user's folder: on Windows, `tempfile` retries for ever where it may not write.
+    """
+    return folder / f"{prefix}{os.urandom(6).hex()}{suffix}"
+
+
+def require_writable(folder: Path, wanted: Path) -> None:
+    """Raise `InputError`, naming `wanted`, unless a file can be written in `folder` or its nearest existing parent."""
+    try:
+        nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists() or place.is_symlink())
+        probe = unique_path(nearest, ".partial-")
+        probe.touch(exist_ok=False)
+        try:
+            probe.write_bytes(b"x")
+        finally:
+            probe.unlink()
+    except OSError as error:
+        raise InputError(f"{wanted}: cannot be written: {error.strerror}") from error
+    except StopIteration:  # on Windows
+        raise InputError(f"{wanted}: cannot be written: no such drive") from None
+
+
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[Path]:
     """Write a file under a temporary name and rename it on success, so that a failure keeps the earlier file.
@@ -72,7 +111,7 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
         InputError: For any `OSError`, including one in the block.
     """
     path = Path(path)
-    temporary = path.with_name(f".partial-{os.urandom(6).hex()}{suffix_of(path)}")
+    temporary = unique_path(path.parent, ".partial-", suffix_of(path))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch(exist_ok=False)

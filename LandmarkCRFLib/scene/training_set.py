@@ -11,16 +11,17 @@ import SimpleITK as sitk
 
 from ..data.cases import Case, file_named, list_cases
 from ..data.masks import Masks
-from ..data.outputs import Content, safe_name, write_content
 from ..errors import InputError
 from ..geometry.grids import Geometry
 from ..geometry.landmarks import LandmarkList
 from ..io.annotations.markups import MARKUPS_SUFFIXES, markups_text
+from ..io.content import Content, write_content
 from ..io.files import (
     SEGMENTATION_SUFFIXES,
     PathLike,
     atomic_write,
     read_text,
+    safe_name,
     stem_of,
     suffix_of,
     visible_entries,

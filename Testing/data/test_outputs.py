@@ -6,9 +6,10 @@ import SimpleITK as sitk
 
 from LandmarkCRFLib.data.cases import Case
 from LandmarkCRFLib.data.dataset import read_dataset
-from LandmarkCRFLib.data.outputs import OutputFolder, Prediction, landmarks_table, safe_name
+from LandmarkCRFLib.data.outputs import OutputFolder, Prediction, landmarks_table
 from LandmarkCRFLib.data.scan import read_scan
 from LandmarkCRFLib.errors import InputError
+from LandmarkCRFLib.io.files import safe_name
 from Testing.data.makers import markups, picture, states, volume
 
 

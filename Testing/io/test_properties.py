@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 from LandmarkCRFLib.data.check import check_dataset
 from LandmarkCRFLib.data.dataset import read_dataset
-from LandmarkCRFLib.data.outputs import Prediction, landmarks_table, safe_name
+from LandmarkCRFLib.data.outputs import Prediction, landmarks_table
 from LandmarkCRFLib.data.scan import read_scan
 from LandmarkCRFLib.errors import InputError
 from LandmarkCRFLib.io.annotations.landmark_tables import read_landmark_table
 from LandmarkCRFLib.io.annotations.markups import markups_text, read_markups
 from LandmarkCRFLib.io.annotations.tps import read_tps, tps_text
+from LandmarkCRFLib.io.files import safe_name
 from LandmarkCRFLib.names import name_key
 from Testing.data.makers import picture, volume
 
