@@ -188,13 +188,22 @@ def test_unreadable_settings_are_neither_used_nor_changed(user, slice_set, slice
     user.press("localizeButton")
 
     assert len(user.rows) == 7 and (node.GetParameter("Model"), node.GetParameter(key)) == ("theirs.lcrf", text)
+    assert not slicer.util.getNode("LandmarkCRFUnsaved").GetSaveWithScene()
+    slicer.mrmlScene.Clear(0)
+    user.widget.enter()
+    assert user.status == "" and node.GetParameter("Model") == str(slice_model)
 
 
-def test_settings_without_a_version_are_read(user):
+def test_a_scene_s_settings_without_a_version_are_read(user, tmp_path):
     node = slicer.mrmlScene.GetSingletonNode("LandmarkCRF", "vtkMRMLScriptedModuleNode")
     node.UnsetAllParameters()
     for key, text in {"Channels": "", "PixelSize": "0", "Effort": "0.5", "Folds": "3", "ShowHeatmap": "True"}.items():
         node.SetParameter(key, text)
+    assert slicer.mrmlScene.WriteToMRB(saved := str(tmp_path / "old.mrb"))
+    slicer.mrmlScene.Clear(0)
     user.widget.enter()
+    assert slicer.mrmlScene.ReadFromMRB(saved, True)
+    assert "version" not in node.GetParameterNames()  # loading replaces the open panel's header too
+    user.wait()
     assert [user[name].property("value") for name in ("channelsBox", "effortBox", "foldsBox")] == [1, 0.5, 3]
     assert user["heatmapBox"].isChecked() and user.status == ""

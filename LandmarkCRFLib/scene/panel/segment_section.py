@@ -152,10 +152,8 @@ class SegmentSection(Section):
             )
 
     def _measure(self) -> None:
-        segmentation, isFlat = (
-            self.selection.segmentation,
-            isSingleSlice(Segmented(self.selection.segmentation).volumes[0]),
-        )
+        segmentation = self.selection.segmentation
+        isFlat = isSingleSlice(Segmented(segmentation).volumes[0])
         line = _("{name}: {volume:.5g} {unit}{power}, mean height {meanHeight:.3g} {unit}")
         power = "\N{SUPERSCRIPT TWO}" if isFlat else "\N{SUPERSCRIPT THREE}"
 

@@ -174,7 +174,7 @@ class PanelRecord(Record):
 
     FORMAT = "landmarkcrf-panel"
     VERSION = 1
-    REMEDY = "choose them again"
+    REMEDY = "the panel neither reads them from this scene nor saves them with it"
 
     DEFAULTS: ClassVar[dict[str, Any]] = {  # each also gives its setting's type
         "Channels": 1,
