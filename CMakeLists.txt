@@ -109,6 +109,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/data/inputs.py
     LandmarkCRFLib/data/landmark_names.py
     LandmarkCRFLib/data/landmark_sources.py
+    LandmarkCRFLib/data/left_out.py
     LandmarkCRFLib/data/masks.py
     LandmarkCRFLib/data/outputs.py
     LandmarkCRFLib/data/phantoms.py

@@ -60,14 +60,14 @@ class BatchRun:
         """The cases of `inputs` in `split`. An input that cannot be listed is recorded as a failure."""
         paths, usable = paths_of(inputs), []
         with suppress(InputError):
-            return find_inputs(paths, split)
+            return find_inputs(paths, split, self._on_warning)
         for path in paths:
             try:
                 find_inputs([path])
                 usable.append(path)
             except InputError as error:
                 self._fail(str(error))
-        return find_inputs(usable, split)
+        return find_inputs(usable, split, self._on_warning)
 
     @contextmanager
     def process(self, job: Job, tasks: Sequence[Task], folder: OutputFolder) -> Iterator[Journal]:

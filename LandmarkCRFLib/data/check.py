@@ -13,11 +13,19 @@ from ..geometry.grids import Geometry
 from ..geometry.landmarks import Annotation
 from ..names import name_key, some_of
 from .cases import Case
-from .dataset import Dataset, LeftOut
+from .dataset import Dataset
 from .duplicates import find_duplicates
+from .left_out import LeftOut
 from .shape_check import shape_faults
+from .splits import outside_train_and_test
 
 _ENOUGH_EXAMPLES = 3
+_LEFT_OUT_KINDS = {
+    LeftOut.NO_ANNOTATION: "not-annotated",
+    LeftOut.NO_IMAGE: "no-image",
+    LeftOut.NO_SPLIT: "split",
+    LeftOut.OTHER_SPLIT: "split",
+}
 _SEPARATORS = re.compile(r"(?<![0-9])[ _.,-]|[ _.,-](?![0-9])")  # but not between digits
 _COS_45_DEGREES = 0.7  # rounded down
 
@@ -80,9 +88,7 @@ def check_dataset(dataset: Dataset) -> list[Finding]:
     findings += _duplicate_images(dataset)
     findings += _inconsistent_planes(geometries)
     findings += _shared_patients(dataset.cases)
-    for name, reason in dataset.left_out.items():
-        kind = "no-image" if reason is LeftOut.NO_IMAGE else "not-annotated"
-        findings.append(Finding(name, kind, f"left out: {reason}"))
+    findings += _left_out(dataset)
     findings += _missing_spacings(dataset)
     findings += _misspellings(dataset.names, list(annotations.values()))
     findings += _rare_landmarks(dataset.names, list(annotations.values()))
@@ -144,6 +150,14 @@ def _shared_patients(cases: Sequence[Case]) -> Iterator[Finding]:
     for case in cases:
         if (other := first.setdefault(case.patient, case)).split != case.split:
             yield Finding(case.name, "patient", f"the same patient as {other.name}, which is in another split")
+
+
+def _left_out(dataset: Dataset) -> Iterator[Finding]:
+    for name, reason in dataset.left_out.items():
+        yield Finding(name, _LEFT_OUT_KINDS.get(reason, "unread"), f"left out: {reason}")
+    if len({case.split for case in dataset.cases}) > 1:
+        for name, reason in outside_train_and_test(dataset.cases).items():
+            yield Finding(name, "split", f"{reason}, so train and evaluate leave it out by default")
 
 
 def _missing_spacings(dataset: Dataset) -> Iterator[Finding]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
@@ -17,15 +16,9 @@ from ..names import name_key
 from .cases import Case, file_named, list_cases
 from .landmark_names import landmark_names
 from .landmark_sources import find_markups, landmarks_from_file, landmarks_from_markups, landmarks_from_masks
+from .left_out import LeftOut
 from .masks import Masks
-from .splits import has_splits, in_split
-
-
-class LeftOut(StrEnum):
-    """Why a case is not in a data set. A member formats as the clause that users read."""
-
-    NO_ANNOTATION = "the image has no annotation"
-    NO_IMAGE = "the annotation has no image"
+from .splits import has_splits, in_split, passed_over
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +32,8 @@ class Dataset:
         cases: The annotated cases.
         unit: "mm", or "px" if no image's header has a pixel size.
         dimension: 2 or 3.
-        left_out: The reason for each image or annotation that was left out, by name.
+        left_out: The reason for each case, annotation or part of a file that was left out, by name. The cases of the
+            splits train and test are not listed where another split was read.
         landmarks: Each case's landmarks as its file gives them, by case name.
         grids: The grid of each case's first image, by case name.
     """
@@ -138,17 +132,19 @@ def _read_dataset(folder: Path, split: str | None) -> Dataset:
     if not every_case:
         raise InputError(f"{folder}: holds neither images nor a cases.csv that lists some")
     _refuse_same_names(every_case)
-    landmarks, orphans = read_landmarks(folder, every_case)
+    landmarks, unused = read_landmarks(folder, every_case)
     wanted = in_split(every_case, split, folder)
     cases = tuple(case for case in wanted if case.name in landmarks)
     if not cases:
-        hint = f"; no image is called {orphans[0]!r}" if orphans else ""
+        hint = "".join(f"; {name} is left out, because {reason}" for name, reason in list(unused.items())[:1])
+        if orphans := [name for name, reason in unused.items() if reason is LeftOut.NO_IMAGE]:
+            hint = f"; no image is called {orphans[0]!r}"
         raise InputError(
             f"{folder}: no image has landmarks, in a .mrk.json, .fcsv or .seg.nrrd of its name, a .tps file "
             f"or landmarks.csv{hint}"
         )
     left_out = {case.name: LeftOut.NO_ANNOTATION for case in wanted if case.name not in landmarks}
-    left_out |= dict.fromkeys(orphans, LeftOut.NO_IMAGE)
+    left_out |= passed_over(every_case, wanted) | unused
     grids = {case.name: open_image(case.images[0]).grid for case in cases}
     names = landmark_names(landmarks.values())
     unit, dimension = _common_unit(cases, grids), _common_dimension(cases, grids)
@@ -162,7 +158,7 @@ def _refuse_same_names(cases: Sequence[Case]) -> None:
             raise InputError(f"{case.images[0]}: has the same stem as {other.images[0].name}; keep one of the two")
 
 
-def read_landmarks(folder: Path, cases: Sequence[Case]) -> tuple[dict[str, LandmarkList], list[str]]:
+def read_landmarks(folder: Path, cases: Sequence[Case]) -> tuple[dict[str, LandmarkList], dict[str, LeftOut]]:
     """Read a folder's one source of landmarks: a table, a TPS file, markups files, or else mask centroids.
 
     Args:
@@ -170,7 +166,7 @@ def read_landmarks(folder: Path, cases: Sequence[Case]) -> tuple[dict[str, Landm
         cases: All its cases.
 
     Returns:
-        The annotated cases' landmarks by case name, and the names of the annotations that belong to no case.
+        The annotated cases' landmarks by case name, and the reason for each annotation or part of one that is unused.
 
     Raises:
         InputError: If there are several sources, or one is invalid or ambiguous.
@@ -182,11 +178,10 @@ def read_landmarks(folder: Path, cases: Sequence[Case]) -> tuple[dict[str, Landm
     sources = [*filter(None, [table]), *tps, *list(owned)[:1]]
     if len(sources) > 1:
         raise InputError(f"{folder}: both {sources[0].name} and {sources[1].name} hold landmarks; keep one of the two")
-    if table or tps:
-        return landmarks_from_file(sources[0], cases)
-    if markups:
-        return landmarks_from_markups(owned), [file.name for file in markups if file not in owned]
-    return landmarks_from_masks(cases, _label_names(folder)), []
+    if not (sources or markups):
+        return landmarks_from_masks(cases, _label_names(folder)), {}
+    landmarks, unused = landmarks_from_file(sources[0], cases) if table or tps else landmarks_from_markups(owned)
+    return landmarks, unused | {file.name: LeftOut.NO_IMAGE for file in markups if file not in owned}
 
 
 def _label_names(folder: Path) -> dict[int, str] | None:

@@ -1,7 +1,7 @@
 """Turning the paths that a user names into the cases to work on."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,15 +9,19 @@ from ..errors import InputError
 from ..io.files import PathLike, reporting_errors, stem_of, suffix_of
 from ..names import name_key
 from .cases import Case, list_cases
-from .splits import has_splits, in_split
+from .splits import has_splits, in_split, passed_over
 
 
-def find_inputs(paths: Iterable[PathLike], split: str | None = None) -> list[Case]:
+def find_inputs(
+    paths: Iterable[PathLike], split: str | None = None, on_left_out: Callable[[str], object] | None = None
+) -> list[Case]:
     """List the cases in the paths that a user names, without reading pixels.
 
     Args:
         paths: Images, DICOM folders, folders of images and data sets.
         split: Selects among the cases of the data sets that have splits. Other inputs are taken whole.
+        on_left_out: Called, unless an error is raised, with one line for each case outside `split` that is in neither
+            train nor test.
 
     Returns:
         Each case once, under names that differ even on a case-insensitive file system.
@@ -28,6 +32,7 @@ def find_inputs(paths: Iterable[PathLike], split: str | None = None) -> list[Cas
     inputs = [Path(path) for path in paths]
     with_splits = [path for path in inputs if has_splits(path)] if split else []
     cases: list[Case] = []
+    left_out: list[str] = []
     for path in inputs:
         with reporting_errors(path):
             if not path.exists():
@@ -35,7 +40,12 @@ def find_inputs(paths: Iterable[PathLike], split: str | None = None) -> list[Cas
             found = list_cases(path) if path.is_dir() else [Case(stem_of(path), (path,))]
         if not found:
             raise InputError(f"{path}: holds no images")
-        cases += in_split(found, split, path) if path in with_splits or not with_splits else found
+        chosen = in_split(found, split, path) if path in with_splits or not with_splits else found
+        cases += chosen
+        left_out += [f"{name}: left out, because {reason}" for name, reason in passed_over(found, chosen).items()]
+    if on_left_out:
+        for line in left_out:
+            on_left_out(line)
     distinct: dict[tuple[object, ...], Case] = {}
     for case in cases:
         distinct.setdefault((case.name, *(image.resolve() for image in case.images)), case)

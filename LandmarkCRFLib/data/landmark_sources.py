@@ -1,6 +1,7 @@
 """Matching each kind of landmark source to the cases of a data set: a table or TPS file, markups files, or masks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import InputError
@@ -13,26 +14,41 @@ from ..io.images.reader import open_image
 from ..names import name_key
 from .cases import Case, CaseFinder
 from .default_labels import without_default_labels
+from .left_out import LeftOut
 
 
-def landmarks_from_file(path: Path, cases: Sequence[Case]) -> tuple[dict[str, LandmarkList], list[str]]:
+def landmarks_from_file(path: Path, cases: Sequence[Case]) -> tuple[dict[str, LandmarkList], dict[str, LeftOut]]:
     """Read the table or TPS file at `path`, and match its entries to `cases`.
 
-    Returns the annotated cases' landmarks by case name, and the names in the file that match no case. Raises
-    `InputError` if an entry names no case, or two name the same one.
+    Returns the annotated cases' landmarks by case name, and the reason for each entry or part of the file that is
+    unused. Raises `InputError` if an entry names no case, or two name the same one.
     """
     lists = read_landmark_file(path)
     finder = CaseFinder(cases)
     written_as: dict[str, str] = {}
-    orphans = []
+    unused = _unread_parts(lists.values())
     for written, listed in lists.items():
         if not written:
             raise InputError(f"{listed.source}: does not say which case its points belong to")
-        if not (case := finder.find(written, listed.source)):
-            orphans.append(written)
+        if not (case := find_case(finder, written, listed)):
+            unused[written] = LeftOut.NO_IMAGE
         elif (other := written_as.setdefault(case.name, written)) != written:
             raise InputError(f"{listed.source}: both {other!r} and {written!r} may mean the case {case.name!r}")
-    return {name: lists[written] for name, written in written_as.items() if lists[written].is_annotated}, orphans
+    return {name: lists[written] for name, written in written_as.items() if lists[written].is_annotated}, unused
+
+
+def find_case(finder: CaseFinder, written: str, listed: LandmarkList) -> Case | None:
+    """The case that `listed`, an entry of a table or TPS file under the name `written`, belongs to, or None.
+
+    A TPS specimen's ID= counts only if that case has the specimen's image, because tpsDig merely numbers specimens.
+    Raises `InputError` if the name is ambiguous.
+    """
+    if listed.image and listed.specimen_id:
+        with suppress(InputError):
+            case = finder.find(listed.specimen_id, listed.source)
+            if case and name_key(case.images[0].name) == name_key(listed.image):
+                return case
+    return finder.find(listed.image or written, listed.source)
 
 
 def find_markups(folder: Path, cases: Sequence[Case]) -> dict[Path, Case | None]:
@@ -45,14 +61,19 @@ def find_markups(folder: Path, cases: Sequence[Case]) -> dict[Path, Case | None]
     return {file: owners.get((file.parent, name_key(stem_of(file)))) for file in files}
 
 
-def landmarks_from_markups(files: Mapping[Path, Case]) -> dict[str, LandmarkList]:
-    """Read markups `files` into the annotated cases' landmarks by case name. Refuses two that differ for one case."""
+def landmarks_from_markups(files: Mapping[Path, Case]) -> tuple[dict[str, LandmarkList], dict[str, LeftOut]]:
+    """Read markups `files` into the annotated cases' landmarks by case name, and the reason for each unread markup.
+
+    Raises `InputError` if two files differ for one case.
+    """
     found: dict[str, LandmarkList] = {}
+    unused: dict[str, LeftOut] = {}
     for file, case in files.items():
         listed = read_markups(file)
+        unused |= _unread_parts([listed])
         if not _agree(other := found.setdefault(case.name, listed), listed):
             raise InputError(f"{file}: differs from {other.source.name}, which is for the same image; keep one")
-    return without_default_labels({name: listed for name, listed in found.items() if listed.is_annotated})
+    return without_default_labels({name: listed for name, listed in found.items() if listed.is_annotated}), unused
 
 
 def landmarks_from_masks(cases: Sequence[Case], label_names: Mapping[int, str] | None) -> dict[str, LandmarkList]:
@@ -67,6 +88,18 @@ def landmarks_from_masks(cases: Sequence[Case], label_names: Mapping[int, str] |
             if listed.is_annotated:
                 found[case.name] = listed
     return found
+
+
+def _unread_parts(lists: Iterable[LandmarkList]) -> dict[str, LeftOut]:
+    return {
+        f"{part} in {listed.source.name}": reason
+        for listed in lists
+        for parts, reason in (
+            (listed.unread_shapes, LeftOut.NOT_A_LANDMARK),
+            (listed.unread_columns, LeftOut.UNPAIRED_COLUMN),
+        )
+        for part in parts
+    }
 
 
 def _agree(one: LandmarkList, other: LandmarkList) -> bool:

@@ -11,6 +11,7 @@ from ..io.files import PathLike
 from ..names import name_key, some_of
 from .cases import Case, CaseFinder
 from .default_labels import numbers_of_one_list, renumbered
+from .landmark_sources import find_case
 
 
 def read_pins(
@@ -51,7 +52,7 @@ def _list_for(path: Path, case: Case | None) -> LandmarkList:
         finder = CaseFinder([case])
         exact = {written: listed for written, listed in lists.items() if written == case.name}
         lists = exact or {
-            written: listed for written, listed in lists.items() if not written or finder.find(written, path)
+            written: listed for written, listed in lists.items() if not written or find_case(finder, written, listed)
         }
     if len(lists) != 1:
         wanted = f"the case {case.name!r}" if case else "one case"

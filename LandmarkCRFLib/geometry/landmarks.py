@@ -55,6 +55,12 @@ class LandmarkList:
     is_blank_form: bool = False  # every row is empty, which does not mean that the landmarks are absent
     labels: dict[str, str] = field(default_factory=dict)  # the spelling in the file
     positions: dict[str, Position | None] = field(default_factory=dict)  # None: absent
+    # The keys of a long table's rows that have no `status`, and of all landmarks of a wide table.
+    without_status: list[str] = field(default_factory=list)
+    unread_shapes: Sequence[str] = ()  # descriptions of the file's curves, lines and the like
+    unread_columns: Sequence[str] = ()  # descriptions of a wide table's coordinate columns that make no landmark
+    image: str = ""  # the file name in a TPS specimen's IMAGE=
+    specimen_id: str = ""  # its ID=
 
     @property
     def is_annotated(self) -> bool:
@@ -92,6 +98,8 @@ class LandmarkList:
     def annotation(self, names: Sequence[str], geometry: Geometry) -> Annotation:
         """Convert to arrays in an image's frame.
 
+        A table's point whose coordinates are all -1 is absent, unless it has a status or that position is in the image.
+
         Args:
             names: The landmarks in the wanted order. They match labels by `name_key`.
             geometry: The image's geometry.
@@ -111,7 +119,15 @@ class LandmarkList:
                 points[list(placed)] = self._to_frame(np.array(list(placed.values())), geometry)
             except InputError as error:
                 raise InputError(f"{self.source}: {error}") from error
+        minus_ones = [row for row, position in placed.items() if set(position[: geometry.user_dimension]) == {-1}]
+        for row in minus_ones:
+            if keys[row] in self.without_status and not geometry.contains(points[row]):
+                points[row] = np.nan
         return Annotation(points, np.array(known, dtype=bool))
+
+    def origin(self, geometry: Geometry) -> np.ndarray:
+        """The point in the frame of `geometry` at which the file's coordinates are all zero."""
+        return self._to_frame(np.zeros((1, 2 if self.space == "index" else 3)), geometry)[0]
 
     def _to_frame(self, points: np.ndarray, geometry: Geometry) -> np.ndarray:
         if self.space == "index":

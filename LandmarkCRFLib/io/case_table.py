@@ -1,6 +1,7 @@
 """Reading `cases.csv`, the table that lists a data set's cases."""
 
 import os
+import re
 from pathlib import Path
 from typing import TypedDict
 from unicodedata import normalize
@@ -8,6 +9,12 @@ from unicodedata import normalize
 from ..errors import InputError
 from ..names import loose_key, name_key
 from .tables import Table, read_table
+
+_SPLIT_SPELLINGS = {
+    "train": ("training", "tr", "trn"),
+    "test": ("testing", "ts", "tst"),
+    "val": ("validation", "validate", "validating", "valid"),
+}
 
 
 class CaseRow(TypedDict):
@@ -54,13 +61,19 @@ def read_case_table(path: Path) -> list[CaseRow]:
             name=name,
             images=tuple(_resolve(path, file) for file in files),
             patient=patients.setdefault(name_key(patient), patient),
-            split=name_key(split) or None,
+            split=split_key(split) or None,
             fold=loose_key(fold) or None,
             spacing_mm=spacing,
             labels=_resolve(path, labels) if labels else None,
             channels=channels,
         )
     return list(cases.values())
+
+
+def split_key(split: str) -> str:
+    """The form in which splits are compared: `Training`, `TRAIN` and `train set` all become `train`."""
+    word = re.sub(r"[ _-]?(set|data)$", "", name_key(split))
+    return next((key for key, others in _SPLIT_SPELLINGS.items() if word in (key, *others)), name_key(split))
 
 
 def _is_image_column(column: str) -> bool:

@@ -16,6 +16,7 @@ _LAST_HEADER_LINE = 50  # title rows may come before it
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_FILE_NAME = re.compile(r".+\.[A-Za-z]{2,4}")
 _NUMBERS = {
     mark: re.compile(
         rf"[+-]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '\u00a0\u202f][0-9]{{3}})+)"
@@ -93,6 +94,11 @@ def column_key(title: str) -> str:
     return name_key(title).replace(" ", "_")
 
 
+def is_number(cell: str) -> bool:
+    """Whether `cell` is a number, with either decimal mark."""
+    return any(pattern.fullmatch(cell.replace("\u2212", "-")) for pattern in _NUMBERS.values())
+
+
 def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Table:
     """Read a table with commas, semicolons or tabs between its cells.
 
@@ -105,15 +111,19 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str
         The rows below the header, without empty ones and repeats of the header.
 
     Raises:
-        InputError: If the file cannot be read, has no such header or is not valid CSV.
+        InputError: If the file cannot be read, has no such header, has data above it or is not valid CSV.
     """
     text = io.StringIO(read_text(path))
+    above: list[str] = []
     try:
         for first, line in enumerate(islice(text, _LAST_HEADER_LINE), 1):
             for delimiter in ",;\t":
                 header = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
                 if is_header([column_key(cell) for cell in header]):
-                    return _read_rows(Table(path, header, [], [], delimiter), text, first)
+                    table = _read_rows(Table(path, header, [], [], delimiter), text, first)
+                    _refuse_data_above_header(table, above)
+                    return table
+            above.append(line)
     except csv.Error as error:
         raise InputError(f"{path}: not a valid CSV table: {error}") from error
     raise InputError(f"{path}: found no header row with the columns {expected}")
@@ -133,6 +143,26 @@ def _read_rows(table: Table, text: Iterable[str], header_line: int) -> Table:
             table.rows.append(row)
             table.lines.append(line)
     return table
+
+
+def _refuse_data_above_header(table: Table, above: Sequence[str]) -> None:
+    """Sorting a sheet together with its header moves rows above it, where they would be skipped as titles.
+
+    A line counts as data if it has numbers, file names, text and empty cells in the same columns as a row below.
+    """
+
+    def kinds(row: Sequence[str]) -> tuple[str, ...]:
+        cells = [cell.strip() for cell in [*row, *[""] * len(table.header)][: len(table.header)]]
+        return tuple(
+            "number" if is_number(cell) else "file" if _FILE_NAME.fullmatch(cell) else "text" if cell else ""
+            for cell in cells
+        )
+
+    below = {kinds(row) for row in table.rows[:_LAST_HEADER_LINE]} if above else set()
+    for number, line in enumerate(above, 1):
+        own = kinds(next(csv.reader([line], delimiter=table.delimiter, skipinitialspace=True)))
+        if own in below and (own.count("number") > 1 or "file" in own):
+            raise InputError(f"{table.path}, line {number}: this row lies above the header; move the header to the top")
 
 
 def table_text(rows: Iterable[Iterable[object]]) -> str:

@@ -18,6 +18,8 @@ def pins(tmp_path):
     [
         ("p.csv", "landmark,x,y\n1,10,20\n2,,"),
         ("p.csv", "case,landmark,x,y\n7,1,10,20\n7,2,,\n8,3,1,1"),
+        ("p.csv", "landmark,x,y\n1,10,20\n2,-1,-1"),
+        ("p.csv", "case,X1,Y1,X2,Y2,X3,Y3\n7,10,20,-1,-1,,"),
         ("p.tps", "LM=2\n1 1\n1 1\nIMAGE=008.jpg\nLM=2\n10 10\n-1 -1\nIMAGE=007.jpg"),
         ("p.mrk.json", {"1": (1, 2), "2": "missing", "3": "undefined"}),
         ("p.json", {"F-1": (1, 2), "F-2": "missing", "F-3": "undefined"}),

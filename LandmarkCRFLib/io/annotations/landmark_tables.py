@@ -1,6 +1,7 @@
 """Landmarks in a table: long, with one row a landmark, or wide, with one row a case."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ...errors import InputError
 from ...geometry.landmarks import LandmarkList, Position
 from ...limits import MAX_LANDMARKS
 from ...names import name_key
-from ..tables import Table, read_table, table_text
+from ..tables import Table, is_number, read_table, table_text
 
 _PLACED = {"placed", "pinned", "present", "defined"}
 _ABSENT = {"absent", "missing"}
@@ -105,6 +106,8 @@ def _read_long(table: Table) -> dict[str, LandmarkList]:
         if case not in lists:
             lists[case] = LandmarkList(table.path, "user", unlisted_are_absent=True)
         lists[case].add(label, position, known=state not in _UNKNOWN, where=where)
+        if not state:
+            lists[case].without_status.append(name_key(label))
         if position or state in _ABSENT:
             stated.add(case)
     for case in lists.keys() - stated:
@@ -125,14 +128,27 @@ def _read_wide(table: Table) -> dict[str, LandmarkList]:
     if case_column in indices:
         raise InputError(f"{table.path}: there is no column that names the case")
     lists: dict[str, LandmarkList] = {}
+    keys, unread = [name_key(name) for name in landmarks], _unread_columns(table, indices)
     for case, values, line in zip(table.texts(case_column), table.numbers(indices), table.lines, strict=True):
         if not case or case in lists:
             raise InputError(f"{table.path}, line {line}: the case {case!r} is {'given twice' if case else 'empty'}")
-        lists[case] = LandmarkList(table.path, "user")
+        lists[case] = LandmarkList(table.path, "user", without_status=keys, unread_columns=unread)
         for number, name in enumerate(landmarks):
             position = _position(values[number * len(axes) : (number + 1) * len(axes)], table, line)
             lists[case].add(name, position, known=position is not None, where=f", line {line}")
     return lists
+
+
+def _unread_columns(table: Table, read: Sequence[int]) -> list[str]:
+    """Describe the columns outside `read` that hold numbers under the title of a coordinate, as after a typo."""
+    others = {index: title.lower() for index, title in enumerate(table.header) if index not in read}
+    without_axis = Counter(re.sub("[xyz]", "x", title) for title in set(others.values()))
+    return [
+        f"the column {table.header[index]!r}"
+        for index, title in others.items()
+        if without_axis[re.sub("[xyz]", "x", title)] > 1 or any(pattern.fullmatch(title) for pattern in _WIDE_COLUMNS)
+        if any(is_number(row[index]) for row in table.rows)
+    ]
 
 
 def _position(values: list[float | None], table: Table, line: int) -> Position | None:

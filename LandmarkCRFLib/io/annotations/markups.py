@@ -25,6 +25,7 @@ _STATUSES = {"0": "undefined", "1": "preview", "2": "defined", "3": "missing"}
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 _FCSV_STATUS_FIELD = 14  # the header does not name it
 
+_Markup = dict[str, Any]
 _Point = tuple[str, str, Any, np.ndarray]  # label, status, position as written, and its factors to LPS mm
 
 
@@ -36,6 +37,7 @@ def read_markups(path: PathLike) -> LandmarkList:
 
     Returns:
         The points in LPS millimetres, with their labels as written. They are numbered from 1 if none has a label.
+        `unread_shapes` describes the other markups, such as curves beside a point list.
 
     Raises:
         InputError: If the file is not valid, or its coordinate system or unit is unknown.
@@ -44,7 +46,11 @@ def read_markups(path: PathLike) -> LandmarkList:
     text = read_text(path)
     landmarks = LandmarkList(path, "physical")
     try:
-        points = _fcsv_points(text, path) if suffix_of(path) == ".fcsv" else _json_points(text, path)
+        if suffix_of(path) == ".fcsv":
+            points = _fcsv_points(text, path)
+        else:
+            markups, landmarks.unread_shapes = _landmark_markups(json.loads(text)["markups"])
+            points = _json_points(markups, path)
         unlabelled = not any(label for label, *_ in points)
         for number, (label, status, position, factors) in enumerate(points, 1):
             if status not in _STATUSES.values():
@@ -62,12 +68,18 @@ def read_markups(path: PathLike) -> LandmarkList:
     return landmarks
 
 
-def _json_points(text: str, path: Path) -> list[_Point]:
-    markups = json.loads(text)["markups"]
+def _landmark_markups(markups: list[_Markup]) -> tuple[list[_Markup], list[str]]:
+    """The markups whose control points are landmarks, and a description of each other one that has any."""
     # Beside a point list, lines and curves are measurements. Without one, their control points are the landmarks.
     chosen = [markup for markup in markups if markup.get("type", "Fiducial") == "Fiducial"]
+    chosen = chosen or [markup for markup in markups if markup["type"] not in ("ROI", "Plane")]
+    others = [(number, markup) for number, markup in enumerate(markups, 1) if markup not in chosen]
+    return chosen, [f"markup {number} ({markup['type']})" for number, markup in others if markup.get("controlPoints")]
+
+
+def _json_points(markups: list[_Markup], path: Path) -> list[_Point]:
     points = []
-    for markup in chosen or [markup for markup in markups if markup["type"] not in ("ROI", "Plane")]:
+    for markup in markups:
         unit = markup.get("coordinateUnits", "mm")
         factors = _lps_factors(markup.get("coordinateSystem", "LPS"), unit[0] if isinstance(unit, list) else unit, path)
         for point in markup.get("controlPoints", []):

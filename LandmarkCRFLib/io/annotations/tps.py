@@ -1,5 +1,6 @@
 """The TPS files of geometric morphometrics: numbered points in pixels, with y running upwards."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
@@ -31,6 +32,11 @@ class _Specimen:
     count: int
     rows: list[tuple[int, str]] = field(default_factory=list)
     keywords: dict[str, str] = field(default_factory=dict)
+    has_curves: bool = False  # or outlines
+
+    @property
+    def image(self) -> str:
+        return PureWindowsPath(self.keywords.get("IMAGE", "")).name
 
 
 def read_tps(path: Path) -> dict[str, LandmarkList]:
@@ -40,7 +46,8 @@ def read_tps(path: Path) -> dict[str, LandmarkList]:
         path: The file.
 
     Returns:
-        The landmarks, named 1, 2, ..., by the file name in IMAGE=, or else by ID=.
+        The landmarks, named 1, 2, ..., by the file name in IMAGE=, or by ID= where that is missing or repeats.
+        `unread_shapes` names the curves and outlines.
 
     Raises:
         InputError: If the file is not valid, is three-dimensional, or its specimens differ in their number of points.
@@ -52,8 +59,10 @@ def read_tps(path: Path) -> dict[str, LandmarkList]:
             f"{path}, line {odd.line}: {odd.count} points where others have {max(counts)}; write -1 -1 if absent"
         )
     lists: dict[str, LandmarkList] = {}
+    images = Counter(specimen.image for specimen in specimens)
     for specimen in specimens:
-        name = PureWindowsPath(specimen.keywords.get("IMAGE", "")).name or specimen.keywords.get("ID", "")
+        image, specimen_id = specimen.image, specimen.keywords.get("ID", "")
+        name = image if image and images[image] == 1 else specimen_id or image
         if name in lists or not (name or len(specimens) == 1):
             fault = f"{name!r} is given twice" if name else "this specimen has no IMAGE= line"
             raise InputError(f"{path}, line {specimen.line}: {fault}")
@@ -61,7 +70,9 @@ def read_tps(path: Path) -> dict[str, LandmarkList]:
             raise InputError(
                 f"{path}, line {specimen.line}: LM={specimen.count}, but {len(specimen.rows)} points follow"
             )
-        lists[name] = _TpsLandmarks(path, "index")
+        lists[name] = _TpsLandmarks(path, "index", image=image, specimen_id=specimen_id)
+        if specimen.has_curves:
+            lists[name].unread_shapes = ["each curve or outline"]
         for number, (line, row) in enumerate(specimen.rows, 1):
             try:
                 values = row.split()
@@ -85,7 +96,9 @@ def _specimens(path: Path) -> list[_Specimen]:
             specimens.append(_Specimen(line, int(value)))
         elif specimens and is_keyword:
             specimens[-1].keywords[keyword] = value
-        elif specimens and keyword and not specimens[-1].keywords.keys() & {"CURVES", "OUTLINES", "POINTS"}:
+        elif specimens and keyword and specimens[-1].keywords.keys() & {"CURVES", "OUTLINES", "POINTS"}:
+            specimens[-1].has_curves = True
+        elif specimens and keyword:
             specimens[-1].rows.append((line, row.strip()))
     if not specimens:
         raise InputError(f"{path}: not a TPS file: it has no LM= line")
@@ -103,7 +116,7 @@ def tps_text(specimens: Iterable[tuple[str, str, np.ndarray, Geometry]]) -> str:
         rows = np.nan_to_num(_flip_rows(geometry.to_index(points), geometry), nan=_MISSING[0])
         lines += [f"LM={len(rows)}", *(f"{x:.5f} {y:.5f}" for x, y in rows)]
         lines += [f"IMAGE={' '.join(image.splitlines())}", f"ID={' '.join(case.splitlines())}"]
-        if geometry.mm_per_unit and np.isclose(*geometry.spacing, rtol=1e-3, atol=0):
+        if geometry.mm_per_unit and np.ptp(geometry.spacing) <= 1e-3 * geometry.spacing.min():
             scale = geometry.mm_per_unit * geometry.spacing.mean()
             lines.append(f"SCALE={np.format_float_positional(scale, precision=7, fractional=False, trim='0')}")
     return "\n".join(lines) + "\n"

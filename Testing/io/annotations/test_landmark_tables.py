@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
+import SimpleITK as sitk
 
 from LandmarkCRFLib.data.dataset import read_dataset
 from LandmarkCRFLib.errors import InputError
-from Testing.data.makers import picture, states
+from Testing.data.makers import picture, states, volume
 
 HEADER = "case,landmark,x,y\n"
 
@@ -77,6 +79,7 @@ def test_a_wide_table_sorts_numbers_and_leaves_blanks_unknown(read):
         ("X1,Y1\n1,2", "names the case"),
         ("case,X1,Y1\n007,1,2\n007,1,2", "line 3: .*twice"),
         ("007,a,1,2", "no header row"),
+        ("007,a,1,2\n" + HEADER + "010,a,1,2", "line 1: .*above the header"),
     ],
 )
 def test_an_ambiguous_table_names_its_fault(read, text, cause):
@@ -94,3 +97,34 @@ def test_an_oversized_table_is_refused_unread(tmp_path, read):
         file.truncate(65 * 2**20)
     with pytest.raises(InputError, match="limit of 64 MB"):
         read_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + "007,a,-1,-1\n007,b,-1,3",
+        "case,landmark,x,y,z\n007,a,-1.0,-1.0,0\n007,b,-1,3,0",
+        "case;landmark;x;y;z;status\n007;a;-1,00;-1,00;-1;\n007;b;-1;3;0;",
+        "case,a_x,a_y,b_x,b_y\n007,-1,-1,-1,3",
+    ],
+)
+def test_minus_one_on_a_picture_is_absent(read, text):
+    assert states(read(text)) == {"a": "absent", "b": (-1, 3)}
+
+
+def test_a_status_overrules_minus_one(read):
+    dataset = read("case,landmark,x,y,status\n007,a,-1,-1,placed\n007,b,-1,-1,unknown")
+    assert states(dataset) == {"a": (-1, -1), "b": "unknown"}
+
+
+@pytest.mark.parametrize(("origin", "expected"), [(0, "absent"), (50, "absent"), (-3, (-1, -1, -1))])
+def test_minus_one_in_millimetres_is_a_position_only_inside_the_image(tmp_path, origin, expected):
+    sitk.WriteImage(volume(spacing=(1, 1, 1), origin=(origin,) * 3, direction=np.eye(3)), tmp_path / "v.nrrd")
+    (tmp_path / "landmarks.csv").write_text("case,landmark,x,y,z\nv,a,-1,-1,-1\nv,b,-1,-1,2")
+    assert states(read_dataset(tmp_path)) == {"a": expected, "b": (-1, -1, 2)}
+
+
+def test_coordinate_columns_that_make_no_landmark_are_named(read):
+    dataset = read("case,a_x,a_y,tip_x,tpi_y,noseX,noseY,age,x_ray\n007,1,2,3,4,5,6,70,yes\n010,1,2,,,,,,")
+    titles = ("tip_x", "tpi_y", "noseX", "noseY")
+    assert list(dataset.left_out) == [f"the column {title!r} in landmarks.csv" for title in titles]
