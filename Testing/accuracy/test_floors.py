@@ -1,0 +1,48 @@
+"""The default plan keeps its accuracy on small cuts of the public data sets. See docs/testing.md."""
+
+import operator
+from pathlib import Path
+
+import pytest
+
+import LandmarkCRFLib as lcrf
+from LandmarkCRFLib.cli.main import main
+
+DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+RADIUS = 10  # mm, or pixels without a pixel size, as in the benchmarks
+
+# By data set: how many of its first training cases are used, and each figure's (limit, measured value).
+CUTS = {
+    "ceph": (10, {"success": (99.2, 99.6), "mean_error": (1.55, 1.49), "within_2": (76.0, 77.9)}),
+    "teeth": (20, {"success": (80.0, 81.6), "absent_recognized": (74.0, 78.2), "mean_error": (5.8, 5.41)}),
+    "scoliosis": (20, {"success": (39.5, 42.7), "present_returned": (94.0, 96.7), "mean_error_of_hits": (5.25, 5.08)}),
+    "vertebrae": (6, {"success": (100.0, 100.0), "mean_error": (1.2, 1.08)}),
+}
+DISCS = {"success": (85.0, 87.5), "present_returned": (96.0, 97.2), "mean_error_of_hits": (1.55, 1.45)}
+
+
+def broken_limits(report, limits):
+    """A limit is a ceiling for an error, and a floor for any other figure."""
+    print(report.overall)  # for setting the limits
+    return [
+        f"{figure} is {value:.2f}; the limit is {limit}, and it was {measured}"
+        for figure, (limit, measured) in limits.items()
+        for value in [getattr(report.overall, figure)]
+        if not (operator.le if "error" in figure else operator.ge)(value, limit)
+    ]
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.needs_shared(f"data/{name}")) for name in CUTS])
+def test_a_few_training_cases(name, tmp_path):
+    first, limits = CUTS[name]
+    model = tmp_path / "model.lcrf"
+    assert main(["train", str(DATA / name), "--first", str(first), "-o", str(model)]) == 0
+    report = lcrf.evaluate(lcrf.load_model(model), lcrf.read_dataset(DATA / name, split="test"), radius=RADIUS)
+    assert broken_limits(report, limits) == []
+
+
+@pytest.mark.needs_shared("data/discs")
+def test_discs_in_all_four_folds():
+    """One miscounted spine costs two points, so a single fold would be too coarse."""
+    report = lcrf.cross_validate(lcrf.read_dataset(DATA / "discs"), folds=4, radius=RADIUS)
+    assert broken_limits(report, DISCS) == []
