@@ -1,14 +1,16 @@
-"""The package installs and runs away from the checkout. Slow and needs a package index, so it runs only on request:
+"""The package installs and runs away from the checkout. It needs a package index, so it runs only in CI or with
 
     LANDMARKCRF_TEST_INSTALLATION=1 pytest Testing/test_installation.py
 
-Both routes take the last commit, not the working tree.
+The package is built from the last commit, not the working tree.
 """
 
 import json
 import os
 import subprocess
 import sys
+import zipfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -20,29 +22,50 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_a_fresh_installation_runs_the_demo(tmp_path, route):
+def run(folder, *command, status=0):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == status, done.stderr
+    return done.stdout + done.stderr
 
-    def run(*command, status=0):
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
-        assert done.returncode == status, done.stderr
-        return done.stdout + done.stderr
 
-    run(sys.executable, "-m", "venv", "venv")
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(folder, "git", "clone", "--quiet", ROOT, "source")
+    run(folder, sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", "./source")
+    (wheel,) = (folder / "dist").glob("*.whl")
+    return wheel
+
+
+def contents(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def test_the_wheel_holds_every_file_of_the_library_and_no_test(wheel):
+    committed = run(ROOT, "git", "ls-tree", "-r", "--name-only", "HEAD", "LandmarkCRFLib").splitlines()
+    assert {name for name in contents(wheel) if ".dist-info/" not in name} == set(committed)
+
+
+def test_a_git_address_gives_the_same_wheel(wheel, tmp_path):
+    run(tmp_path, sys.executable, "-m", "pip", "wheel", "--no-deps", f"git+{ROOT.as_uri()}")
+    assert contents(tmp_path / wheel.name) == contents(wheel)
+
+
+def test_a_fresh_installation_runs_the_demo(wheel, tmp_path):
+    here = partial(run, tmp_path)
+    here(sys.executable, "-m", "venv", "venv")
     programs = tmp_path / "venv" / ("Scripts" if sys.platform == "win32" else "bin")
-    source = f"git+{ROOT.as_uri()}"
-    if route == "wheel":
-        run("git", "clone", "--quiet", ROOT, "source")
-        run(programs / "pip", "wheel", "--no-deps", "--wheel-dir", "dist", "./source")
-        (source,) = (tmp_path / "dist").glob("*.whl")
-    run(programs / "pip", "install", "--no-compile", source)
+    here(programs / "pip", "install", "--no-compile", wheel)
 
-    assert str(tmp_path / "venv") in run(programs / "python", "-c", "import LandmarkCRFLib as lib; print(lib.__file__)")
+    assert str(tmp_path / "venv") in here(programs / "python", "-c", "import LandmarkCRFLib as l; print(l.__file__)")
     command = programs / "landmarkcrf"
-    run(command, "demo", "-o", "demo")
-    run(command, "evaluate", "demo/spine.lcrf", "demo/test", "--radius", "5", "-o", "scores")
+    here(command, "demo", "-o", "demo")
+    here(command, "evaluate", "demo/spine.lcrf", "demo/test", "--radius", "5", "-o", "scores")
     assert json.loads((tmp_path / "scores/metrics.json").read_text())["overall"]["success"] >= 90
     assert "phantom001" in (tmp_path / "scores/report.html").read_text(encoding="utf-8")
-    without_dask = run(command, "predict", "demo/spine.lcrf", "demo/test", "-o", "out", "--cluster", "a.json", status=1)
-    assert "pip install distributed" in without_dask
+    no_dask = here(command, "predict", "demo/spine.lcrf", "demo/test", "-o", "out", "--cluster", "a.json", status=1)
+    assert "pip install distributed" in no_dask
+    stored = ROOT / "Testing" / "compatibility" / "v1"  # upgrading an old model must not need PyTorch either
+    here(command, "predict", stored / "models/trees.lcrf", stored / "images/slice-whole.nrrd", "-o", "old")
