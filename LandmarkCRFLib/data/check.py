@@ -12,14 +12,17 @@ from ..errors import InputError
 from ..geometry.grids import Geometry
 from ..geometry.landmarks import Annotation
 from ..names import name_key, some_of
+from .absence_check import doubtful_gaps
 from .cases import Case
 from .dataset import Dataset
 from .duplicates import find_duplicates
 from .left_out import LeftOut
 from .shape_check import shape_faults
 from .splits import outside_train_and_test
+from .unit_check import unit_faults
 
 _ENOUGH_EXAMPLES = 3
+_FAR_FROM_OTHERS = 0.1  # of the image's longest side
 _LEFT_OUT_KINDS = {
     LeftOut.NO_ANNOTATION: "not-annotated",
     LeftOut.NO_IMAGE: "no-image",
@@ -66,7 +69,7 @@ def check_dataset(dataset: Dataset) -> list[Finding]:
     """Look for misplaced points, unusual shapes, duplicates, leaks between splits and doubtful names.
 
     Args:
-        dataset: The data set to check. Pixels are read only to find duplicates.
+        dataset: The data set to check. Pixels are read only to find duplicates, and where points lie in a corner.
 
     Returns:
         The findings in the order of the cases, then those about cases left out and about the whole data set.
@@ -82,7 +85,10 @@ def check_dataset(dataset: Dataset) -> list[Finding]:
         else:
             findings += _misplaced_points(dataset, case, geometry, annotations[case])
     misplaced = {finding.case for finding in findings if finding.fatal}
-    trusted = [case for case in annotations if case.name not in misplaced]
+    inside = {case: annotation for case, annotation in annotations.items() if case.name not in misplaced}
+    findings += [Finding(case.name, "unit", text, True) for case, text in unit_faults(dataset, inside)]
+    findings += _placeholders(dataset, inside)
+    trusted = list(inside)
     points = np.array([annotations[case].points for case in trusted]).reshape(-1, len(dataset.names), dataset.dimension)
     findings += [Finding(trusted[row].name, kind, text) for row, kind, text in shape_faults(points, dataset.names)]
     findings += _duplicate_images(dataset)
@@ -90,7 +96,8 @@ def check_dataset(dataset: Dataset) -> list[Finding]:
     findings += _shared_patients(dataset.cases)
     findings += _left_out(dataset)
     findings += _missing_spacings(dataset)
-    findings += _misspellings(dataset.names, list(annotations.values()))
+    misspellings = list(_misspellings(dataset.names, list(annotations.values())))
+    findings += misspellings or _ambiguous_absences(dataset, annotations)  # two spellings leave gaps too
     findings += _rare_landmarks(dataset.names, list(annotations.values()))
     order = {case.name: place for place, case in enumerate(dataset.cases)}
     return sorted(findings, key=lambda finding: order.get(finding.case or "", len(order)))
@@ -114,6 +121,42 @@ def _misplaced_points(dataset: Dataset, case: Case, geometry: Geometry, annotati
     zeros = [listed.labels[key] for key, position in listed.positions.items() if position and not any(position)]
     if len(zeros) > 1:
         yield Finding(case.name, "zero", f"at exactly 0, 0: {some_of(zeros)}; mark them absent instead", True)
+
+
+def _placeholders(dataset: Dataset, annotations: Mapping[Case, Annotation]) -> Iterator[Finding]:
+    """Points at exactly 0 or -1 on every axis, where no other case has that landmark anywhere near."""
+    keys = [name_key(name) for name in dataset.names]
+    for value in (0, -1):
+        marked = {
+            case: np.array([set(dataset.landmarks[case.name].positions.get(key) or ()) == {value} for key in keys])
+            for case in annotations
+        }
+        for case, annotation in annotations.items():
+            for row in np.flatnonzero(marked[case] & annotation.placed):
+                geometry, point = dataset.geometry(case), annotation.points[row]
+                index, size = geometry.to_index(point), np.array(geometry.size)
+                # An origin inside the image is often set on a landmark, such as the anterior commissure.
+                if value == 0 and (np.abs(index - (size - 1) / 2) < size / 2 - 1).any():
+                    continue
+                others = [one.points[row] for other, one in annotations.items() if one.placed[row] > marked[other][row]]
+                nearest = min((np.linalg.norm(other - point) for other in others), default=0)
+                if len(others) > 1 and nearest > _FAR_FROM_OTHERS * np.max(geometry.spacing * size):
+                    where = f"at exactly {value} on every axis, far from its place in other cases"
+                    yield Finding(case.name, "zero", f"{dataset.names[row]} lies {where}; mark it absent instead", True)
+
+
+def _ambiguous_absences(dataset: Dataset, annotations: Mapping[Case, Annotation]) -> Iterator[Finding]:
+    gaps = doubtful_gaps(dataset, annotations)
+    if gaps.any():
+        row = int(gaps.sum(axis=1).argmax())
+        case, names = list(annotations)[row], some_of(compress(dataset.names, gaps[row]))
+        table = dataset.landmarks[case.name].source.name
+        message = (
+            f"groups of landmarks seem to be annotated on different images: in {table}, "
+            f"{gaps.any(axis=1).sum()} cases lack such a group, as {case.name} lacks {names}. They would be learned as "
+            "absent; give each a row whose status column says unknown, if it is not annotated, or else absent"
+        )
+        yield Finding(None, "status", message, True)
 
 
 def _fits_if_swapped(points: np.ndarray, geometry: Geometry) -> bool:
