@@ -100,6 +100,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/crf/topology.py
     LandmarkCRFLib/crf/uai.py
     LandmarkCRFLib/data/__init__.py
+    LandmarkCRFLib/data/absence_check.py
     LandmarkCRFLib/data/cases.py
     LandmarkCRFLib/data/check.py
     LandmarkCRFLib/data/dataset.py
@@ -117,6 +118,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/data/scan.py
     LandmarkCRFLib/data/shape_check.py
     LandmarkCRFLib/data/splits.py
+    LandmarkCRFLib/data/unit_check.py
     LandmarkCRFLib/data/validation.py
     LandmarkCRFLib/errors.py
     LandmarkCRFLib/evaluation/__init__.py

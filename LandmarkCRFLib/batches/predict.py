@@ -57,7 +57,8 @@ def predict_batch(
         executor: Where the cases are computed; see `executor_for`.
         progress: Called after each case, if there are several. An exception from it interrupts the batch.
         on_failure: Called with one line for each input or case that fails.
-        on_warning: Called with one line for each case whose labelling the solver could not prove optimal.
+        on_warning: Called with one line for each case whose labelling the solver could not prove optimal, and for
+            each that `split` leaves out although it is in neither train nor test.
 
     Returns:
         The finished cases, the failures, the review order and the path of `landmarks.csv`.
