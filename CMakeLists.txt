@@ -27,29 +27,41 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/adam.py
     LandmarkCRFLib/appearance/__init__.py
     LandmarkCRFLib/appearance/augmentation.py
-    LandmarkCRFLib/appearance/boosting.py
-    LandmarkCRFLib/appearance/canvas.py
-    LandmarkCRFLib/appearance/judge.py
-    LandmarkCRFLib/appearance/judge_training.py
-    LandmarkCRFLib/appearance/judged_trees.py
+    LandmarkCRFLib/appearance/boosting/__init__.py
+    LandmarkCRFLib/appearance/boosting/booster.py
+    LandmarkCRFLib/appearance/boosting/ensemble.py
+    LandmarkCRFLib/appearance/combined/__init__.py
+    LandmarkCRFLib/appearance/combined/localizer.py
+    LandmarkCRFLib/appearance/examples.py
+    LandmarkCRFLib/appearance/features/__init__.py
+    LandmarkCRFLib/appearance/features/buffer.py
+    LandmarkCRFLib/appearance/features/planes.py
     LandmarkCRFLib/appearance/neural/__init__.py
     LandmarkCRFLib/appearance/neural/architectures.py
     LandmarkCRFLib/appearance/neural/batches.py
-    LandmarkCRFLib/appearance/neural/combined.py
-    LandmarkCRFLib/appearance/neural/design.py
+    LandmarkCRFLib/appearance/neural/config.py
     LandmarkCRFLib/appearance/neural/detector.py
     LandmarkCRFLib/appearance/neural/heatmaps.py
     LandmarkCRFLib/appearance/neural/joint_loss.py
+    LandmarkCRFLib/appearance/neural/localizers.py
+    LandmarkCRFLib/appearance/neural/planning.py
     LandmarkCRFLib/appearance/neural/training.py
-    LandmarkCRFLib/appearance/peaks.py
-    LandmarkCRFLib/appearance/perceptron.py
-    LandmarkCRFLib/appearance/planes.py
-    LandmarkCRFLib/appearance/precision.py
+    LandmarkCRFLib/appearance/plan.py
+    LandmarkCRFLib/appearance/precision/__init__.py
+    LandmarkCRFLib/appearance/precision/stage.py
+    LandmarkCRFLib/appearance/precision/training.py
     LandmarkCRFLib/appearance/protocol.py
-    LandmarkCRFLib/appearance/training_views.py
-    LandmarkCRFLib/appearance/tree_detector.py
-    LandmarkCRFLib/appearance/tree_training.py
-    LandmarkCRFLib/appearance/trees.py
+    LandmarkCRFLib/appearance/registry.py
+    LandmarkCRFLib/appearance/subpixel.py
+    LandmarkCRFLib/appearance/trees/__init__.py
+    LandmarkCRFLib/appearance/trees/cascade.py
+    LandmarkCRFLib/appearance/trees/classifier.py
+    LandmarkCRFLib/appearance/trees/classifier_training.py
+    LandmarkCRFLib/appearance/trees/detector.py
+    LandmarkCRFLib/appearance/trees/localizer.py
+    LandmarkCRFLib/appearance/trees/mlp.py
+    LandmarkCRFLib/appearance/trees/training.py
+    LandmarkCRFLib/appearance/trees/training_views.py
     LandmarkCRFLib/appearance/view.py
     LandmarkCRFLib/appearance/working_image.py
     LandmarkCRFLib/batches/__init__.py
@@ -77,16 +89,28 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/components.py
     LandmarkCRFLib/confidence/__init__.py
     LandmarkCRFLib/confidence/features.py
+    LandmarkCRFLib/confidence/logistic.py
     LandmarkCRFLib/crf/__init__.py
+    LandmarkCRFLib/crf/evidence.py
     LandmarkCRFLib/crf/field.py
     LandmarkCRFLib/crf/gibbs.py
     LandmarkCRFLib/crf/graph.py
-    LandmarkCRFLib/crf/histogram.py
-    LandmarkCRFLib/crf/in_view.py
-    LandmarkCRFLib/crf/inference.py
-    LandmarkCRFLib/crf/learning.py
-    LandmarkCRFLib/crf/potentials.py
-    LandmarkCRFLib/crf/refinement.py
+    LandmarkCRFLib/crf/inference/__init__.py
+    LandmarkCRFLib/crf/inference/decoder.py
+    LandmarkCRFLib/crf/inference/refinement.py
+    LandmarkCRFLib/crf/learning/__init__.py
+    LandmarkCRFLib/crf/learning/max_margin.py
+    LandmarkCRFLib/crf/learning/samples.py
+    LandmarkCRFLib/crf/learning/selection.py
+    LandmarkCRFLib/crf/learning/topology.py
+    LandmarkCRFLib/crf/potentials/__init__.py
+    LandmarkCRFLib/crf/potentials/base.py
+    LandmarkCRFLib/crf/potentials/density.py
+    LandmarkCRFLib/crf/potentials/distributions.py
+    LandmarkCRFLib/crf/potentials/geometric.py
+    LandmarkCRFLib/crf/potentials/histogram.py
+    LandmarkCRFLib/crf/potentials/in_view.py
+    LandmarkCRFLib/crf/potentials/registry.py
     LandmarkCRFLib/crf/search/__init__.py
     LandmarkCRFLib/crf/search/ascent.py
     LandmarkCRFLib/crf/search/beam.py
@@ -95,9 +119,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/crf/search/pool.py
     LandmarkCRFLib/crf/search/simd.py
     LandmarkCRFLib/crf/search/triples.py
-    LandmarkCRFLib/crf/selection.py
     LandmarkCRFLib/crf/solver.py
-    LandmarkCRFLib/crf/topology.py
     LandmarkCRFLib/crf/uai.py
     LandmarkCRFLib/data/__init__.py
     LandmarkCRFLib/data/absence_check.py
@@ -171,8 +193,10 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/kernels.py
     LandmarkCRFLib/limits.py
     LandmarkCRFLib/model/__init__.py
+    LandmarkCRFLib/model/migrations.py
     LandmarkCRFLib/model/model.py
     LandmarkCRFLib/model/model_file.py
+    LandmarkCRFLib/model/predictor.py
     LandmarkCRFLib/model/result.py
     LandmarkCRFLib/names.py
     LandmarkCRFLib/networks/__init__.py
@@ -187,14 +211,14 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/parallel.py
     LandmarkCRFLib/planning/__init__.py
     LandmarkCRFLib/planning/fingerprint.py
-    LandmarkCRFLib/planning/network_plan.py
     LandmarkCRFLib/planning/overrides.py
     LandmarkCRFLib/planning/plan.py
     LandmarkCRFLib/planning/rules.py
-    LandmarkCRFLib/planning/stages.py
     LandmarkCRFLib/pose/__init__.py
     LandmarkCRFLib/pose/axial_alignment.py
+    LandmarkCRFLib/pose/rotations.py
     LandmarkCRFLib/pose/search.py
+    LandmarkCRFLib/pose/training.py
     LandmarkCRFLib/prefetch.py
     LandmarkCRFLib/progress.py
     LandmarkCRFLib/release.py
@@ -259,12 +283,14 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/settings.py
     LandmarkCRFLib/training/__init__.py
     LandmarkCRFLib/training/calibration.py
+    LandmarkCRFLib/training/crf.py
     LandmarkCRFLib/training/examples.py
-    LandmarkCRFLib/training/graph.py
-    LandmarkCRFLib/training/localizers.py
+    LandmarkCRFLib/training/expected.py
+    LandmarkCRFLib/training/imputation.py
     LandmarkCRFLib/training/mirroring.py
-    LandmarkCRFLib/training/network_training.py
+    LandmarkCRFLib/training/out_of_fold.py
     LandmarkCRFLib/training/pipeline.py
+    LandmarkCRFLib/training/stage_plans.py
     LandmarkCRFLib/training/synthetic_failures.py
     LandmarkCRFLib/worker/__init__.py
     LandmarkCRFLib/worker/__main__.py

@@ -12,7 +12,7 @@ _HOMES = {
     "train": "training.pipeline",
     "load_model": "model.model_file",
     "make_plan": "planning.rules",
-    "register_potential": "crf.potentials",
+    "register_potential": "crf.potentials.registry",
     "Model": "model.model",
     "Result": "model.result",
     "train_segmenter": "segmentation.training",

@@ -10,7 +10,7 @@ from .errors import SettingError
 
 
 def checked_settings(settings: Mapping[str, Any], types: Mapping[str, Any]) -> dict[str, Any]:
-    """Each value converted to its type, whose limits it must keep."""
+    """Each of `settings` converted to its entry in `types`. Raises SettingError for a wrong name or value."""
     checked = {}
     for name, value in settings.items():
         if name not in types:
@@ -24,13 +24,14 @@ def checked_settings(settings: Mapping[str, Any], types: Mapping[str, Any]) -> d
 
 
 class Chooser:
-    """Collects a plan's values. A rule gets back the value that holds, so a setting moves what follows from it."""
+    """Collects a plan's `values`: the one that the user has `given`, or else the rule's."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self._given = given
         self.values: dict[str, Any] = {}
 
     def __call__(self, name: str, by_rule: Any) -> Any:
+        """Record and return the value of `name`, so that later rules follow it. A rule's is rounded to three digits."""
         self.values[name] = self._given.get(name, _readable(by_rule))
         return self.values[name]
 
@@ -42,5 +43,5 @@ def _readable(value: Any) -> Any:
 
 
 def as_toml(values: Mapping[str, Any]) -> str:
-    """Any line can be copied into a settings file."""
+    """One line for each value, which can be copied into a settings file."""
     return "\n".join(f"{name} = {msgspec.json.encode(value).decode()}" for name, value in values.items())

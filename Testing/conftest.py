@@ -1,10 +1,16 @@
-"""Where LANDMARKCRF_FORBID_SKIPS is set, as in CI, a skip fails unless one of the marks below asked for it."""
+"""Models that several folders' tests share, and the rule for skips.
+
+Where LANDMARKCRF_FORBID_SKIPS is set, as in CI, a skip fails unless one of the marks below asked for it.
+"""
 
 import os
 import sys
 from pathlib import Path
 
 import pytest
+
+import LandmarkCRFLib as lcrf
+from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 _SKIP_IS_EXPECTED = pytest.StashKey[bool]()
@@ -43,3 +49,19 @@ def _failed_if_skipped(report):
         file, line, reason = report.longrepr
         report.outcome, report.longrepr = "failed", f"{file}:{line}: LANDMARKCRF_FORBID_SKIPS is set. {reason}"
     return report
+
+
+@pytest.fixture(scope="session")
+def flat_cases(tmp_path_factory):
+    return lcrf.read_dataset(write_phantom_dataset(tmp_path_factory.mktemp("flat"), 12))
+
+
+@pytest.fixture(scope="session")
+def flat_model(flat_cases):
+    return lcrf.train(flat_cases, settings={"effort": 0.3})
+
+
+@pytest.fixture(scope="session")
+def solid_model(tmp_path_factory):
+    folder = write_phantom_dataset(tmp_path_factory.mktemp("solid"), 10, 3, landmarks=4)
+    return lcrf.train(lcrf.read_dataset(folder), settings={"effort": 0.2})

@@ -2,6 +2,7 @@
 
 import ast
 import sys
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -60,6 +61,28 @@ def test_relative_and_local_imports_are_seen():
 def test_folders_import_only_those_before_them():
     pairs = [(module, other) for module, (inside, _) in IMPORTS.items() for other in inside]
     assert [(module, other) for module, other in pairs if layer_of(other) > layer_of(module)] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions and for type checking count too."""
+    order = TopologicalSorter({module: inside for module, (inside, _) in IMPORTS.items()}).static_order()
+    assert sorted(order) == sorted(SOURCES)
+
+
+def undocumented(node):
+    """The public functions and classes in a module or class that lack a docstring."""
+    for child in node.body:
+        if isinstance(child, ast.FunctionDef | ast.ClassDef) and not child.name.startswith("_"):
+            is_setter = any(ast.unparse(each).endswith(".setter") for each in child.decorator_list)
+            if not (ast.get_docstring(child) or is_setter):
+                yield child.name
+            if isinstance(child, ast.ClassDef):
+                yield from (f"{child.name}.{name}" for name in undocumented(child))
+
+
+def test_every_public_function_and_class_has_a_docstring():
+    trees = {module: ast.parse(path.read_text(encoding="utf-8")) for module, path in SOURCES.items()}
+    assert [f"{module}.{name}" for module, tree in trees.items() for name in undocumented(tree)] == []
 
 
 def test_only_scene_imports_the_application():

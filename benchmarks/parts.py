@@ -13,10 +13,8 @@ from run import BENCHMARKS, RADIUS, folds_of
 
 from LandmarkCRFLib.confidence.features import agree
 from LandmarkCRFLib.data.scan import read_scan
-from LandmarkCRFLib.planning.fingerprint import Fingerprint
-from LandmarkCRFLib.planning.rules import make_plan
 from LandmarkCRFLib.progress import silent
-from LandmarkCRFLib.training.pipeline import learn_appearances, learn_graph
+from LandmarkCRFLib.training.pipeline import fit_appearance, fit_crf_stages, prepare
 
 DEFAULT = "Default plan"
 
@@ -35,12 +33,13 @@ def variants(plan):
     }
 
 
-def without_crf(result, truth):
+def without_crf(model, result, truth):
     """The first hypotheses and those nearest to the truth, each after the precision stage."""
-    sighting = result._sighting
-    to_frame = (sighting.pose.scale * sighting.pose.rotation).T
-    positions = sighting.evidence.positions
-    each = np.stack([sighting.sharpen(positions[:, rank])[0] for rank in range(positions.shape[1])], 1) @ to_frame
+    state, positions = result.state, result.state.evidence.positions
+    precise = [
+        model.predictor.precision.apply(state.image, positions[:, rank])[0] for rank in range(positions.shape[1])
+    ]
+    each = state.image.field_of_view.clamp(np.stack(precise, 1)) @ (state.pose.scale * state.pose.rotation).T
     nearest = np.nan_to_num(np.linalg.norm(each - truth[:, None], axis=-1), nan=np.inf).argmin(1)
     return each[:, 0], np.where(np.isnan(truth), np.nan, each[np.arange(len(each)), nearest])
 
@@ -70,17 +69,16 @@ def cropped(model, scan, truth, random):
 def measure(folds):
     rights, random = defaultdict(list), np.random.default_rng(0)
     for fold in folds:
-        fingerprint = Fingerprint.of(fold.training)
-        plan = make_plan(fold.training, None, fingerprint)
-        appearances = learn_appearances(fold.training, fingerprint, plan, 0, silent)
+        setup = prepare(fold.training, None)
+        appearance = fit_appearance(setup, 0, silent)
         scans = [case.read_scan() for case in fold.test.cases]
-        for row, settings in variants(plan).items():
-            model = learn_graph(fold.training, appearances, make_plan(fold.training, settings, fingerprint), 0, silent)
+        for row, settings in variants(setup.plan).items():
+            model = fit_crf_stages(prepare(fold.training, settings), appearance, 0, silent)
             for case, scan in zip(fold.test.cases, scans, strict=True):
                 result, truth = model.predict(scan), fold.test.annotation(case, scan.geometry).points
                 radius, answers = RADIUS / (case.spacing_mm or 1), {row: (result.points, truth)}
                 if row == DEFAULT:
-                    first, best = without_crf(result, truth)
+                    first, best = without_crf(model, result, truth)
                     answers["Default, worst point pinned"] = with_worst_pinned(result, truth, radius), truth
                     answers["Default, cropped to half the height"] = cropped(model, scan, truth, random)
                     answers |= {"Best that the hypotheses allow": (best, truth), "First hypothesis": (first, truth)}

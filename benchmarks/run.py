@@ -19,22 +19,22 @@ import traceback
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import LandmarkCRFLib as lcrf
+from LandmarkCRFLib.appearance.registry import LOCALIZERS as REGISTRY
 from LandmarkCRFLib.data.outputs import OutputFolder
 from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 from LandmarkCRFLib.evaluation.batch import prediction_of
 from LandmarkCRFLib.evaluation.folds import Fold, make_folds
 from LandmarkCRFLib.evaluation.scoring import score
-from LandmarkCRFLib.planning.network_plan import Localizer
 
 Figures = dict[str, Any]
 Rows = dict[str, dict[str, Figures]]  # by benchmark, then by localizer or peer
 
 RADIUS = 10
 PROCESS_RUNS = 3
-LOCALIZERS = get_args(Localizer)
+LOCALIZERS = tuple(REGISTRY)
 USUAL = {"trees": "Default", "trees+unet": "Best"}
 PEERS = {"thesis": "Peer: thesis", "dlib": "Peer: dlib", "unet": "Peer: U-Net"}  # the quickest first
 COLUMNS = {  # figure: title, factor, format

@@ -4,16 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .protocol import Example
+from ..crf.evidence import FieldOfView
+from .examples import Example
 from .view import View, whole_view
 
 
 @dataclass(frozen=True)
 class Augmentation:
+    """The ranges of the random changes."""
+
     rotation: float  # radians, either way
     scale: float  # log of the largest factor
-    contrast: float
-    cropped_share: float
+    contrast: float  # strength of the changes in gamma, gain and offset
+    cropped_share: float  # of the views
 
     def linear_map(self, dimension: int, random: np.random.Generator, extent: np.ndarray | None = None) -> np.ndarray:
         """A rotation, scaling and slight shear. A slab of that `extent` tilts no further than keeps it in view."""
@@ -21,18 +24,20 @@ class Augmentation:
         if extent is not None and self.rotation > 0:
             aspects = np.minimum.outer(extent, extent) / np.maximum.outer(extent, extent)
             limits = np.minimum(1, 0.5 * aspects / self.rotation)
-        turn = np.triu(random.uniform(-1, 1, limits.shape), 1) * self.rotation
+        rotation = np.triu(random.uniform(-1, 1, limits.shape), 1) * self.rotation
         strain = random.uniform(-0.4, 0.4, limits.shape) * self.scale
         # The matrix exponential by Cayley's formula; scipy's wakes BLAS threads, which then compete with ours.
-        eighth, identity = (turn - turn.T + strain) * limits / 8, np.eye(dimension)
+        eighth, identity = (rotation - rotation.T + strain) * limits / 8, np.eye(dimension)
         change = np.linalg.matrix_power(np.linalg.solve(identity - eighth, identity + eighth), 4)
         return change * np.exp(random.uniform(-1, 1) * self.scale)
 
-    def tone(self, random: np.random.Generator) -> tuple[float, float, float]:
-        bend, gain, offset = random.uniform(-1, 1, 3) * self.contrast
-        return float(np.exp(1.5 * bend)), float(np.exp(0.6 * gain)), float(0.1 * offset)
+    def intensity(self, random: np.random.Generator) -> tuple[float, float, float]:
+        """A random gamma, gain and offset for `View.intensity`."""
+        gamma, gain, offset = random.uniform(-1, 1, 3) * self.contrast
+        return float(np.exp(1.5 * gamma)), float(np.exp(0.6 * gain)), float(0.1 * offset)
 
     def view(self, example: Example, spacing: float, random: np.random.Generator) -> View:
+        """A random view of the whole image, on a grid of about that `spacing`."""
         whole = whole_view(example.image, spacing)
         extent = np.array(whole.shape)
         change = self.linear_map(len(extent), random, extent)
@@ -40,7 +45,7 @@ class Augmentation:
         centre = whole.to_frame((extent - 1) / 2 + random.uniform(-0.5, 0.5, len(extent)))
         view = View.around(centre, tuple(shape.tolist()), spacing * change)
         crop = _random_crop(example, random) if random.random() < self.cropped_share else None
-        return replace(view, crop=crop, tone=self.tone(random))
+        return replace(view, crop=crop, intensity=self.intensity(random))
 
 
 def _random_crop(example: Example, random: np.random.Generator) -> np.ndarray:
@@ -56,12 +61,12 @@ def _random_crop(example: Example, random: np.random.Generator) -> np.ndarray:
     return crop
 
 
-def visible_part(example: Example, view: View) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The example's points with NaN for those that the view cuts off, and the corner and edges of what it shows."""
+def visible_part(example: Example, view: View) -> tuple[np.ndarray, FieldOfView]:
+    """The example's points with NaN for those that `view` crops off, and the box that it shows."""
     image, points = example.image, example.points.copy()
     corner, edges = image.corner, image.edges
     if view.crop is not None:
         corner, edges = corner + edges @ view.crop[0], edges * (view.crop[1] - view.crop[0])
         along = (points - corner) @ np.linalg.inv(edges).T
         points[((along < 0) | (along > 1)).any(1)] = np.nan
-    return points, corner, edges
+    return points, FieldOfView(corner, edges)

@@ -1,66 +1,81 @@
-"""What every appearance model takes and gives."""
+"""What every localizer implements."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from ..components import Component
+from ..crf.field import Terms
+from ..progress import Progress
+from .examples import Example, HeldOut, Hypotheses
+from .plan import LocalizerPlan, NetworkPlan, ProblemSize
 from .view import View
 from .working_image import WorkingImage
 
 
-@dataclass(frozen=True)
-class Example:
-    """An annotated training image. Cases of one patient share their fold."""
+class ModelShape(NamedTuple):
+    """The sizes that a stored component is checked against, since compiled code checks no index."""
 
-    image: WorkingImage
-    points: np.ndarray  # (N, D), NaN unless placed
-    known: np.ndarray  # (N,), False where not annotated
-    patient: int
-    fold: int
-    mirrored: bool = False
+    landmarks: int
+    channels: int
+    dimension: int
+    spacing: float  # of the working grid
 
-
-class Hypotheses(NamedTuple):
-    """The likeliest positions of each landmark, best first. Unused places hold NaN."""
-
-    positions: np.ndarray  # (N, H, D)
-    logits: np.ndarray  # (N, H, source): each source of heatmaps gives its own unary potential
-
-    def best_first(self) -> "Hypotheses":
-        """By the first source."""
-        order = np.arange(len(self.logits))[:, None], np.argsort(-self.logits[..., 0], axis=1, kind="stable")
-        return Hypotheses(self.positions[order], self.logits[order])
+    def check_grid(self, spacing: float, dimension: int) -> None:
+        """Raise ValueError unless a component's own grid has this dimension and is no finer than the working grid."""
+        if dimension != self.dimension or spacing < 0.99 * self.spacing:
+            raise ValueError(f"a {dimension}D grid of spacing {spacing:g} does not fit its working grid")
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """Hypotheses for a view of a training image, from a model that has not seen that patient."""
+class Fitted(NamedTuple):
+    """The result of `Localizer.fit`."""
 
-    example: Example
-    hypotheses: Hypotheses
-    points: np.ndarray  # the example's, with NaN for those out of view
-    corner: np.ndarray  # of the visible box
-    edges: np.ndarray
-    plain: bool  # neither augmented nor cropped
-
-    def likeliest_within(self, distance: float) -> np.ndarray:
-        """Each landmark's first hypothesis that lies so near to its annotation, or NaN."""
-        positions = self.hypotheses.positions
-        near = np.linalg.norm(positions - self.points[:, None], axis=-1) < distance
-        return np.where(near.any(1)[:, None], positions[np.arange(len(near)), near.argmax(1)], np.nan)
+    localizer: "Localizer"
+    held_out: Sequence[HeldOut]  # the CRF, the precision stage and the confidence learn from these
+    surrogates: Sequence[HeldOut] = ()  # further views that only part of the localizer held out; not for the confidence
+    terms: tuple[Terms, ...] = ()  # spatial potentials that were learned together with it
 
 
-class Appearance(Protocol):
-    @property
-    def sources(self) -> tuple[str, ...]:
-        """The names of the unary potentials, in the order of the hypotheses' logits."""
+class Localizer(ABC):
+    """An appearance model. A new one subclasses this, gets a line in `registry.py`, and passes test_contract.py."""
 
-    def propose(self, image: WorkingImage) -> Hypotheses: ...
+    sources: ClassVar[tuple[str, ...]]
+    """The names of the unary potentials, in the order of the hypotheses' logits."""
+    TRAINING_COST: ClassVar[float]
+    """The time of `fit` for the progress bar, where all other stages together take about 30."""
 
+    @classmethod
+    @abstractmethod
+    def plan(cls, size: ProblemSize, given: Mapping[str, Any]) -> NetworkPlan | None:
+        """Choose the localizer's own settings table by rule, except for the values that the user has `given`.
+
+        Raises:
+            SettingError: If a given value cannot be used.
+        """
+
+    @classmethod
+    @abstractmethod
+    def fit(
+        cls, examples: Sequence[Example], plan: LocalizerPlan, seed: int, progress: Progress, checkpoint: Path | None
+    ) -> Fitted:
+        """Train on `examples`. A long training saves its state to the file `checkpoint`, and resumes from it."""
+
+    @abstractmethod
+    def propose(self, image: WorkingImage) -> Hypotheses:
+        """The hypotheses of every landmark, in the frame of `image`."""
+
+    @abstractmethod
     def heatmap(self, image: WorkingImage, landmark: int) -> tuple[np.ndarray, View]:
-        """Values of 0..1 on the view's grid."""
+        """How much each grid point looks like `landmark`, from 0 to 1, and that grid."""
 
-    def arrays(self) -> Mapping[str, np.ndarray]:
-        """All that was learned, for the model file."""
+    @abstractmethod
+    def save(self) -> Component:
+        """The stored form, with every constant that `propose` and `heatmap` depend on."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, stored: Component, shape: ModelShape) -> Self:
+        """The inverse of `save`. Raises ValueError or LookupError for content that does not fit `shape`."""

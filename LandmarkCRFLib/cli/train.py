@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..errors import InputError
+from ..appearance.registry import LOCALIZERS
+from ..errors import InputError, SettingError
 from . import options
 from .check import summary
 from .console import counted, one_line, progress_display, warn
@@ -15,9 +16,7 @@ from .console import counted, one_line, progress_display, warn
 if TYPE_CHECKING:
     from ..data.dataset import Dataset
     from ..model.model import Model
-    from ..planning.plan import Plan
-
-LOCALIZERS = ("trees", "unet", "cpm", "joint", "trees+unet")  # spelt out, so that --help loads no library
+    from ..training.pipeline import Setup
 
 
 @click.command()
@@ -25,7 +24,7 @@ LOCALIZERS = ("trees", "unet", "cpm", "joint", "trees+unet")  # spelt out, so th
 @click.option("-o", "--output", metavar="MODEL", type=options.PATH, required=True, help="The model's file.")
 @options.training_split_option
 @click.option("--first", metavar="N", type=click.IntRange(min=1), help="Only the first N cases.")
-@click.option("--localizer", type=click.Choice(LOCALIZERS), help="What recognizes the landmarks. Default: trees.")
+@click.option("--localizer", type=click.Choice(list(LOCALIZERS)), help="What recognizes the landmarks. Default: trees.")
 @options.config_option
 @options.seed_option
 @options.checkpoint_option
@@ -44,31 +43,32 @@ def train(
     """Learn a model from annotated images."""
     from ..data.dataset import read_split
     from ..data.destinations import checkpoint_destination, require_model_destination
-    from ..training import pipeline as training
+    from ..training.pipeline import fit_model
 
     require_model_destination(output)
     settings = options.read_settings(config) | ({"localizer": localizer} if localizer else {})
     dataset = read_split(folder, split, default="train")
     dataset = dataset.first(first or len(dataset))
-    plan = plan_after_check(dataset, settings, config)
+    setup = plan_after_check(dataset, settings, config)
+    plan = setup.plan
     checkpoint = checkpoint_destination(checkpoint, output) if plan.network else None
     if cluster is not None and plan.search != "full":
         warn('a cluster runs only the parameter grid, which is large only with search = "full"')
     show_plan(dataset, plan.describe())
 
     with options.executor_for(cluster) as executor, progress_display() as progress:
-        model = training.train(
-            dataset, settings=settings, seed=seed, progress=progress, checkpoint=checkpoint, executor=executor
-        )
+        model = fit_model(setup, seed, progress, checkpoint, executor)
     model.save(output)
     click.echo(f"{expectation(model)}\n{one_line(f'Wrote {output}')}")
 
 
 def show_plan(dataset: "Dataset", plan: str) -> None:
+    """Print the data set's summary and the text of a `plan`."""
     click.echo(f"{one_line(summary(dataset))}\nPlan, with lengths in {dataset.unit}:\n{indent(plan, '  ')}")
 
 
 def expectation(model: "Model") -> str:
+    """One line on the model's expected accuracy, in millimetres where its pixel size is known."""
     expected, scale, unit = model.expected, model.mm_per_unit or 1, "mm" if model.mm_per_unit else "px"
     error = "" if expected.mean_error is None else f", mean error {expected.mean_error * scale:.3g} {unit}"
     return (
@@ -78,22 +78,20 @@ def expectation(model: "Model") -> str:
 
 
 def warn_or_refuse(dataset: "Dataset") -> None:
+    """Show the data check's warnings. Raises InputError if it finds an error."""
     from ..data.check import refuse_if_wrong
 
     for finding in refuse_if_wrong(dataset):
         warn(str(finding))
 
 
-def plan_after_check(dataset: "Dataset", settings: Mapping[str, Any], config: Path | None) -> "Plan":
-    """Show the data check's warnings, and refuse wrong data or settings."""
-    from ..planning.fingerprint import Fingerprint
-    from ..planning.rules import make_plan
+def plan_after_check(dataset: "Dataset", settings: Mapping[str, Any], config: Path | None) -> "Setup":
+    """Show the data check's warnings, and plan. Raises InputError for wrong data or `settings`."""
+    from ..training.pipeline import prepare
 
-    warn_or_refuse(dataset)
-    fingerprint = Fingerprint.of(dataset)
     try:
-        return make_plan(dataset, settings, fingerprint)
-    except InputError as error:
+        return prepare(dataset, settings, warn)
+    except SettingError as error:
         if config is None:
             raise
         raise InputError(f"{config}: {error}") from error

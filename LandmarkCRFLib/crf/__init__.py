@@ -1,1 +1,1 @@
-"""The conditional random field: potentials, solvers and learning, on arrays alone."""
+"""The conditional random field (CRF), on arrays alone. `field.py` defines its energy."""

@@ -1,80 +1,87 @@
-"""The conditional random field (thesis 4.2): weighted potentials with missing energies. Label 0 means missing."""
+"""The CRF's energy (thesis 4.2): a weighted sum of unary and spatial potentials.
 
-from collections.abc import Iterator, Sequence
+A potential with a missing member contributes its learned *missing energy*, times its weight.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from msgspec import Meta
 
+from ..components import Component, Schema
 from ..kernels import kernel
+from .evidence import MISSING, Evidence, FieldOfView
 from .graph import FactorGraph
-from .in_view import IN_VIEW, Box, fill_in_view, fit_in_view
-from .potentials import potential_named
-
-MISSING = 0
-_HIGHEST_UNARY = 12.0  # a heatmap value can be zero
-
-
-class Evidence(NamedTuple):
-    """What an image offers. Unused hypotheses are NaN."""
-
-    positions: np.ndarray  # (N, H, D)
-    logits: np.ndarray  # (N, H, source)
-    box: Box
-
-    def points(self, labels: np.ndarray) -> np.ndarray:
-        chosen = self.positions[np.arange(len(labels)), labels - 1]
-        return np.where((labels == MISSING)[:, None], np.nan, chosen)
+from .potentials.base import Potential
+from .potentials.registry import potential_named
 
 
 class Terms(NamedTuple):
-    """The potentials of one kind."""
+    """The fitted potentials of one kind."""
 
-    kind: str
+    kind: str  # the name in the registry
+    potential: Potential
     cliques: np.ndarray  # (clique, member)
     parameters: np.ndarray  # (parameter, clique)
+
+    def subset(self, rows: np.ndarray) -> "Terms":
+        """Only the cliques that `rows` indexes or marks."""
+        return self._replace(cliques=self.cliques[rows], parameters=self.parameters[:, rows])
+
+
+def fit_terms(kind: str, cliques: np.ndarray, shapes: np.ndarray, floor: float, left_out: np.ndarray) -> Terms:
+    """Fit one kind of potential to annotations.
+
+    Args:
+        kind: Its name in the registry.
+        cliques: (clique, member). Some case must show all members of each.
+        shapes: (case, landmark, axis), NaN where not placed.
+        floor: The least standard deviation of a length.
+        left_out: Marks the cases that serve only the cliques that no other case shows.
+    """
+    members, potential = shapes[:, cliques], potential_named(kind)
+    complete = np.isfinite(members).all((2, 3))
+    complete[left_out] &= ~complete[~left_out].any(0)
+    members = np.where(complete[..., None, None], members, np.nan).transpose(2, 3, 1, 0)
+    return Terms(kind, potential, cliques, np.asarray(potential.fit(members, floor), np.float32))
 
 
 class Tables(NamedTuple):
     """The unweighted energies of all potentials for one image, each as a flat row over its members' labels."""
 
     by_arity: tuple[np.ndarray, ...]
-    forbidden: np.ndarray  # (N, L): 0 or inf
+    forbidden: np.ndarray  # (landmark, label): inf for an unused hypothesis, else 0
 
 
-def arity_of(kind: str) -> int:
-    return 2 if kind == IN_VIEW else potential_named(kind).arity
+class FieldConfig(Schema, frozen=True):
+    """The constants of the energy."""
 
+    FORMAT = "crf-field"
 
-def fit_terms(kind: str, cliques: np.ndarray, shapes: np.ndarray, floor: float, left_out: np.ndarray) -> Terms:
-    """Fit to `shapes` (case, landmark, axis), in which some case must show all of each clique.
-
-    The cases marked in `left_out` serve only the cliques that no other case shows.
-    """
-    members = shapes[:, cliques]
-    complete = np.isfinite(members).all((2, 3))
-    complete[left_out] &= ~complete[~left_out].any(0)
-    members = np.where(complete[..., None, None], members, np.nan).transpose(2, 3, 1, 0)
-    fit = fit_in_view if kind == IN_VIEW else potential_named(kind).fit
-    return Terms(kind, cliques, np.asarray(fit(members, floor), np.float32))
+    tail: Annotated[float, Meta(gt=0)]  # spatial energies grow logarithmically beyond this, which limits outliers
+    max_unary_energy: float = 12.0  # a heatmap value can be zero
 
 
 @dataclass(frozen=True, eq=False)
 class Field:
     """Potentials are numbered through: a unary for each source and landmark, then `terms` in order of arity."""
 
-    shape: np.ndarray  # (N, D), the landmarks' mean positions
+    shape: np.ndarray  # (landmark, axis): the mean positions
     terms: tuple[Terms, ...]
-    weights: np.ndarray
-    missing: np.ndarray
-    tail: float  # spatial energies grow logarithmically beyond this, so one odd pair cannot outvote all else
+    weights: np.ndarray  # (potential,)
+    missing: np.ndarray  # (potential,): the missing energies
+    config: FieldConfig
 
     @property
     def unaries(self) -> int:
+        """The number of unary potentials."""
         return len(self.weights) - sum(len(terms.cliques) for terms in self.terms)
 
     def spans(self) -> Iterator[tuple[Terms, slice]]:
+        """Each kind's terms, with their range in `weights` and `missing`."""
         start = self.unaries
         for terms in self.terms:
             yield terms, slice(start, start + len(terms.cliques))
@@ -92,54 +99,59 @@ class Field:
         return [np.unique(cliques, axis=0, return_inverse=True) for cliques in self.cliques]
 
     def reweighted(self, weights: np.ndarray, missing: np.ndarray) -> "Field":
+        """The same potentials with other weights and missing energies."""
         field = replace(self, weights=weights, missing=missing)
         field.__dict__.update(cliques=self.cliques, _factors=self._factors)  # too slow to find again at every step
         return field
+
+    def with_missing_scaled(self, factor: float) -> "Field":
+        """Every cost of a missing landmark times `factor`: the missing energies, and the potentials that score it."""
+        weights = self.weights.copy()
+        for terms, span in self.spans():
+            weights[span] *= factor if terms.potential.SCORES_MISSING else 1
+        return self.reweighted(weights, self.missing * factor)
+
+    def pruned(self) -> "Field":
+        """Without the spatial potentials whose weight is zero."""
+        kept = self.weights > 1e-10
+        kept[: self.unaries] = True
+        terms = tuple(terms.subset(kept[span]) for terms, span in self.spans() if kept[span].any())
+        return replace(self, terms=terms, weights=self.weights[kept], missing=self.missing[kept])
 
     def touching(self, landmarks: np.ndarray) -> np.ndarray:
         """For each potential, whether a member is marked in `landmarks`."""
         return np.concatenate([landmarks[cliques].any(1) for cliques in self.cliques])
 
-    def spatial_energy(self, terms: Terms, rows: np.ndarray | slice, members: Sequence[np.ndarray]) -> np.ndarray:
-        parameters = terms.parameters[:, rows]
-        parameters = parameters.reshape(*parameters.shape, *[1] * (members[0].ndim - 2))
-        return self.tail * np.log1p(potential_named(terms.kind).energy(parameters, *members) * (1 / self.tail))
-
     def tables(self, evidence: Evidence, scale: float = 1.0) -> Tables:
-        """The energies if the anatomy is `scale` times its usual size."""
+        """The unweighted energies of `evidence` if the anatomy is `scale` times its mean size."""
         unused = np.isnan(evidence.positions[..., 0])
         count, labels = len(unused), unused.shape[1] + 1
         by_arity = [np.zeros((len(cliques), *[labels] * cliques.shape[1]), np.float32) for cliques in self.cliques]
         logits = np.nan_to_num(evidence.logits).transpose(2, 0, 1).reshape(-1, labels - 1)
-        by_arity[0][:, 1:] = np.minimum(np.logaddexp(0, -logits), _HIGHEST_UNARY)
-        # Measured from the box's corner, so that single precision is enough wherever the origin lies.
-        positions = np.nan_to_num((evidence.positions - evidence.box.corner) / scale).astype(np.float32)
+        by_arity[0][:, 1:] = np.minimum(np.logaddexp(0, -logits), self.config.max_unary_energy)
+        # Measured from the image's corner, so that single precision is enough wherever the origin lies.
+        corner, edges = evidence.field_of_view
+        positions = np.nan_to_num((evidence.positions - corner) / scale).astype(np.float32)
+        field_of_view = FieldOfView(np.zeros_like(corner), edges / scale)
         by_axis, filled = np.ascontiguousarray(positions.transpose(2, 0, 1)), [0, 0, 0]
         for terms in self.terms:
             size, arity = terms.cliques.shape
             rows = by_arity[arity - 1][filled[arity - 1] :][:size]
             filled[arity - 1] += size
-            if terms.kind == IN_VIEW:
-                box = Box(np.zeros_like(evidence.box.corner), evidence.box.edges / scale)
-                fill_in_view(rows, terms.parameters, positions[terms.cliques], box)
-                continue
-            members = [
-                np.expand_dims(by_axis[:, landmarks], tuple(2 + other for other in range(arity) if other != member))
-                for member, landmarks in enumerate(terms.cliques.T)
-            ]
-            rows[:, *[slice(1, None)] * arity] = self.spatial_energy(terms, slice(None), members)
+            members = by_axis[:, terms.cliques]
+            terms.potential.fill_tables(rows, terms.parameters, members, field_of_view, self.config.tail)
         forbidden = np.column_stack([np.zeros(count), np.where(unused, np.inf, 0)])
         return Tables(tuple(rows.reshape(len(rows), labels ** (k + 1)) for k, rows in enumerate(by_arity)), forbidden)
 
     def graph(
         self, tables: Tables, weights: np.ndarray, missing: np.ndarray, extra: np.ndarray | float = 0
     ) -> FactorGraph:
-        """Eq. 4.1 with these weights and missing energies, and `extra` (N, L) added to the unary energies."""
+        """Eq. 4.1 with these weights and missing energies, and `extra` (landmark, label) added to the unaries."""
         labels, start, sums = tables.forbidden.shape[1], 0, []
-        weights, surcharges = weights.astype(np.float32), (weights * missing).astype(np.float32)
-        for rows, (factors, slots) in zip(tables.by_arity, self._factors, strict=True):
+        weights, if_missing = weights.astype(np.float32), (weights * missing).astype(np.float32)
+        for rows, (factors, targets) in zip(tables.by_arity, self._factors, strict=True):
             span, arity = slice(start, start + len(rows)), factors.shape[1]
-            summed = _weighted_sums(rows, weights[span], surcharges[span], slots.ravel(), len(factors), labels)
+            summed = _weighted_sums(rows, weights[span], if_missing[span], targets.ravel(), len(factors), labels)
             sums.append(summed.reshape(len(factors), *[labels] * arity))
             start += len(rows)
         return FactorGraph(
@@ -153,19 +165,55 @@ class Field:
             entries.append(rows[np.arange(len(rows)), labels[cliques] @ count ** np.arange(cliques.shape[1])[::-1]])
         return np.concatenate(entries), self.touching(labels == MISSING)
 
-    def without_unweighted(self) -> "Field":
-        """Less the spatial potentials that learning has switched off."""
-        kept = self.weights > 1e-10
-        kept[: self.unaries] = True
-        terms = [Terms(t.kind, t.cliques[kept[span]], t.parameters[:, kept[span]]) for t, span in self.spans()]
-        terms = [some for some in terms if len(some.cliques)]
-        return replace(self, terms=tuple(terms), weights=self.weights[kept], missing=self.missing[kept])
+    def save(self) -> Component:
+        """The stored form, with one part for each kind of potential."""
+        parts = {
+            str(index): Component.of(
+                _TermsConfig(terms.kind),
+                {"cliques": terms.cliques, "parameters": terms.parameters},
+                {"potential": Component.of(terms.potential)},
+            )
+            for index, terms in enumerate(self.terms)
+        }
+        return Component.of(self.config, {"shape": self.shape, "weights": self.weights, "missing": self.missing}, parts)
+
+    @classmethod
+    def load(cls, stored: Component, landmarks: int, dimension: int, sources: int) -> "Field":
+        """The inverse of `save`, for a localizer with that many `sources`. Raises ValueError for wrong content."""
+        config = stored.config(FieldConfig)
+        terms = tuple(_load_terms(stored.parts[str(index)], landmarks) for index in range(len(stored.parts)))
+        if (arities := [each.cliques.shape[1] for each in terms]) != sorted(arities):
+            raise ValueError("its potentials are not in order of arity")
+        total = sources * landmarks + sum(len(each.cliques) for each in terms)
+        weights, missing = (stored.array(name, "f", total) for name in ("weights", "missing"))
+        field = cls(stored.array("shape", "f", landmarks, dimension), terms, weights, missing, config)
+        # Only a potential knows the layout of its parameters, so each is tried once on the mean shape.
+        unit_cube = FieldOfView(np.zeros(dimension), np.eye(dimension))
+        tables = field.tables(Evidence(field.shape[:, None], np.zeros((landmarks, 1, sources)), unit_cube))
+        field.graph(tables, weights, missing)
+        return field
+
+
+class _TermsConfig(Schema, frozen=True):
+    FORMAT = "crf-terms"
+
+    kind: str
+
+
+def _load_terms(stored: Component, landmarks: int) -> Terms:
+    kind = stored.config(_TermsConfig).kind
+    potential = stored.parts["potential"].config(type(potential_named(kind)))
+    cliques = stored.array("cliques", "i", None, potential.arity)
+    if cliques.min() < 0 or cliques.max() >= landmarks:
+        raise ValueError(f"its {kind} potentials must join landmarks 0 to {landmarks - 1}")
+    return Terms(kind, potential, cliques, stored.array("parameters", "f", None, len(cliques)))
 
 
 @kernel(fastmath=True)
 def _weighted_sums(
-    rows: np.ndarray, weights: np.ndarray, surcharges: np.ndarray, slots: np.ndarray, count: int, labels: int
+    rows: np.ndarray, weights: np.ndarray, if_missing: np.ndarray, targets: np.ndarray, count: int, labels: int
 ) -> np.ndarray:
+    """Add each weighted row to the table `targets[row]`, with `if_missing[row]` on entries with a missing label."""
     cells = rows.shape[1]
     has_missing = np.zeros(cells, np.float32)
     for cell in range(cells if count else 0):
@@ -176,7 +224,7 @@ def _weighted_sums(
             digit *= labels
     sums = np.zeros((count, cells), np.float32)
     for row in range(len(rows)):
-        slot, weight, surcharge = np.uint64(slots[row]), weights[row], surcharges[row]
+        target, weight, added = np.uint64(targets[row]), weights[row], if_missing[row]
         for cell in range(cells):
-            sums[slot, cell] += weight * rows[row, cell] + surcharge * has_missing[cell]
+            sums[target, cell] += weight * rows[row, cell] + added * has_missing[cell]
     return sums

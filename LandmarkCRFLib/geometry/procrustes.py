@@ -45,12 +45,13 @@ def typical_distances(shapes: np.ndarray) -> np.ndarray:
     return np.nan_to_num(rows, nan=np.inf)
 
 
-def pose_of(points: np.ndarray, mean: np.ndarray) -> Pose:
+def pose_of(points: np.ndarray, mean: np.ndarray, collinear: float = _COLLINEAR) -> Pose:
     """Fit the pose that maps a mean shape to one case, over the landmarks that both have.
 
     Args:
         points: The case's (landmark, axis) coordinates, NaN where a landmark is not placed.
         mean: The mean shape, in the same form.
+        collinear: In 3D, the ratio of the two largest singular values below which the points count as a line.
 
     Returns:
         The least-squares rotation (Kabsch) and the ratio of centroid sizes. The identity if the two share fewer than
@@ -63,7 +64,7 @@ def pose_of(points: np.ndarray, mean: np.ndarray) -> Pose:
     if not one.any() or not other.any():
         return Pose(np.eye(dimension), 1.0)
     left, singular_values, right = _signed_svd(one.T @ other)
-    if dimension == 3 and singular_values[1] < _COLLINEAR * singular_values[0]:
+    if dimension == 3 and singular_values[1] < collinear * singular_values[0]:
         # Nearly collinear points leave the rotation about their line undetermined, so take the smallest rotation.
         left, _, right = _signed_svd(np.outer(left[:, 0], right[0]) + 1e-3 * np.eye(3))
     return Pose(left @ right, float(np.linalg.norm(one) / np.linalg.norm(other)))

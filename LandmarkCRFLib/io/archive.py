@@ -1,4 +1,8 @@
-"""The container of trained models: a zip of model.json and plain .npy arrays. Reading one runs no code."""
+"""The file of a model, a segmenter or a checkpoint: a zip of `model.json` and plain .npy arrays. Reading runs no code.
+
+It holds a tree of `components`. `model.json` has an object for each, with its `format`, `version`, fields and `parts`.
+A component's arrays lie in the folder that its path in the tree names.
+"""
 
 import zipfile
 import zlib
@@ -6,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,8 +19,8 @@ from ..components import Component, Migrations, upgraded
 from ..errors import InputError
 from .files import PathLike, atomic_write
 
-MOST_BYTES = 2_000_000_000
-_MOST_HEADER_BYTES = 10_000_000
+MAX_BYTES = 2_000_000_000
+_MAX_HEADER_BYTES = 10_000_000
 _HEADER = "model.json"
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -30,80 +34,13 @@ _DAMAGE = (
 )
 
 
-class Signature(msgspec.Struct):
-    """How every header begins."""
-
-    format: str
-    version: int
-
-
-Header = TypeVar("Header", bound=Signature)
-
-
-def write_archive(path: PathLike, header: Signature, groups: Mapping[str, Mapping[str, np.ndarray]]) -> None:
-    """Entries carry a fixed date, so the same content is always the same bytes."""
-    with atomic_write(path) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(zipfile.ZipInfo(_HEADER), msgspec.json.format(msgspec.json.encode(header)))
-        for group, arrays in groups.items():
-            for name, array in arrays.items():
-                with archive.open(f"{group}/{name}.npy", "w") as file:
-                    np.lib.format.write_array(file, np.asarray(array, order="C"), allow_pickle=False)
-
-
-class Archive:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
-
-    def header(self, kind: type[Header]) -> Header:
-        return msgspec.json.decode(self._archive.read(_HEADER), type=kind)
-
-    def array(self, name: str, kind: str, *shape: int | None) -> np.ndarray:
-        """A finite array of that numpy kind and, if one is given, that shape. Lengths given as None are free."""
-        with self._archive.open(f"{name}.npy") as file:
-            array = np.lib.format.read_array(file, allow_pickle=False)
-        fits = array.ndim == len(shape) and all(
-            want in (None, got) for want, got in zip(shape, array.shape, strict=True)
-        )
-        if array.dtype.kind != kind or (shape and not fits) or (kind == "f" and not np.isfinite(array).all()):
-            raise ValueError(f"{name} has the wrong shape or values")
-        return np.asarray(array, order="C")
-
-
 def format_of(path: PathLike) -> str | None:
-    """What the file says that it is, or None if it is no archive of ours."""
+    """The format of the file's root component, or None if it is no such file."""
     try:
         with zipfile.ZipFile(path) as file, file.open(_HEADER) as header:
-            return msgspec.json.decode(header.read(_MOST_HEADER_BYTES), type=Signature).format
+            return msgspec.json.decode(header.read(_MAX_HEADER_BYTES), type=_Node).format
     except (OSError, *_DAMAGE):
         return None
-
-
-@contextmanager
-def open_archive(path: PathLike, expected: Signature) -> Iterator[Archive]:
-    """Whatever goes wrong inside, the caller's own ValueError included, becomes one line that names the file."""
-    path = Path(path)
-    try:
-        with zipfile.ZipFile(path) as file:
-            sizes = sum(entry.file_size for entry in file.infolist())
-            if sizes > MOST_BYTES or file.getinfo(_HEADER).file_size > _MOST_HEADER_BYTES:
-                raise InputError(f"it unpacks to more than the limits ({MOST_BYTES / 1e9:g} GB in all)")
-            archive = Archive(file)
-            found = archive.header(Signature)
-            if found.format != expected.format:
-                raise InputError(f"it is a {found.format!r}, not a {expected.format!r}")
-            if found.version != expected.version:
-                remedy = "update LandmarkCRF" if found.version > expected.version else "train it again"
-                raise InputError(
-                    f"it has the format version {found.version}, and this release reads {expected.version}; {remedy}"
-                )
-            yield archive
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}") from None
-    except _DAMAGE as error:
-        cause = " ".join(str(error).split())
-        raise InputError(f"{path}: not a {expected.format} file, or a damaged one ({cause})") from None
 
 
 def write_component(path: PathLike, root: Component) -> None:
@@ -131,8 +68,8 @@ def open_component(path: PathLike, format: str, migrations: Migrations | None = 
     try:
         with zipfile.ZipFile(path) as file:
             sizes = sum(entry.file_size for entry in file.infolist())
-            if sizes > MOST_BYTES or file.getinfo(_HEADER).file_size > _MOST_HEADER_BYTES:
-                raise InputError(f"it unpacks to more than the limits ({MOST_BYTES / 1e9:g} GB in all)")
+            if sizes > MAX_BYTES or file.getinfo(_HEADER).file_size > _MAX_HEADER_BYTES:
+                raise InputError(f"it unpacks to more than the limits ({MAX_BYTES / 1e9:g} GB in all)")
             header = msgspec.json.decode(file.read(_HEADER))
             if (found := msgspec.convert(header, _Node).format) != format:
                 raise InputError(f"it is a {found!r}, not a {format!r}")

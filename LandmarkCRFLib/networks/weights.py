@@ -8,7 +8,6 @@ import torch
 from torch import nn
 
 from ..components import Component
-from ..io.archive import Archive
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -56,11 +55,3 @@ def load_network(component: Component, build: Callable[[], Network]) -> Network:
         network = build()
     network.load_state_dict(read_tensors(component, network.state_dict()), assign=True)
     return network.eval()
-
-
-def read_network(archive: Archive, group: str, build: Callable[[], Network]) -> Network:
-    """`load_network` for the arrays in one folder of an archive."""
-    with torch.device("meta"):
-        like = build().state_dict()
-    arrays = {name: archive.array(f"{group}/{name}", "f" if like[name].is_floating_point() else "i") for name in like}
-    return load_network(Component(group, 1, {}, arrays), build)

@@ -1,4 +1,4 @@
-"""Measures a data set from its annotations and headers, without reading a pixel."""
+"""A data set's fingerprint: what its annotations and headers say. No pixel is read."""
 
 from dataclasses import dataclass
 
@@ -11,17 +11,18 @@ from ..geometry.procrustes import Pose, mean_shape
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """What the annotations and the headers say."""
+    """Positions and lengths are in the frame that a model of the data set works in."""
 
-    points: np.ndarray  # (case, landmark, axis)
-    known: np.ndarray
-    boxes: np.ndarray  # (case, axis, edge)
+    points: np.ndarray  # (case, landmark, axis), NaN unless placed
+    known: np.ndarray  # (case, landmark), False where not annotated
+    boxes: np.ndarray  # (case, axis, edge): the edges of each image
     voxels: np.ndarray  # (case, axis): the voxel's edge lengths
-    mean: np.ndarray
-    poses: list[Pose]
+    mean: np.ndarray  # (landmark, axis): the Procrustes mean shape
+    poses: list[Pose]  # of each case against that
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Fingerprint":
+        """Measure `dataset`. Raises InputError if it places no landmark."""
         geometries = [dataset.geometry(case) for case in dataset.cases]
         annotations = [dataset.annotation(*pair) for pair in zip(dataset.cases, geometries, strict=True)]
         points = np.array([annotation.points for annotation in annotations])
@@ -35,13 +36,13 @@ class Fingerprint:
             *mean_shape(points),
         )
 
-    def aligned_poses(self, rotate: bool, rescale: bool) -> list[Pose]:
-        """The part of each case's pose that is undone before training."""
+    def undone_poses(self, rotate: bool, rescale: bool) -> list[Pose]:
+        """The part of each case's pose that is undone before training: its rotation, its scale, both or neither."""
         identity = np.eye(self.points.shape[-1])
         return [Pose(pose.rotation if rotate else identity, pose.scale if rescale else 1.0) for pose in self.poses]
 
     def pose_spread(self, least_size: float) -> tuple[float, float, float]:
-        """The angle and the size ratio that nearly all cases stay within, and the deviation of log size.
+        """The degrees and the size ratio that 95 % of the cases stay within, and the standard deviation of log size.
 
         Landmarks that lie within `least_size` of each other measure noise, not pose.
         """

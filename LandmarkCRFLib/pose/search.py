@@ -1,125 +1,103 @@
-"""Finds how a specimen is turned and scaled, where the training cases vary more than augmentation covers.
+"""Estimates a specimen's rotation and scale, where the training cases vary more than augmentation covers.
 
-A coarse, tolerant detector of a few landmarks, the scout, rates many poses cheaply.
+The pose detector is a coarse `TreeDetector` of a few landmarks. It scores many candidate poses cheaply.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
-from ..appearance.augmentation import Augmentation
-from ..appearance.protocol import Example
-from ..appearance.training_views import TrainingViews
-from ..appearance.tree_detector import DetectorPlan, TreeDetector
-from ..appearance.tree_training import grow_trees
+from ..appearance.protocol import ModelShape
+from ..appearance.trees.detector import TreeDetector
 from ..appearance.working_image import WorkingImage
-from ..geometry.procrustes import Pose
+from ..components import Component, Schema
+from ..geometry.procrustes import Pose, pose_of
 from ..parallel import parallel_map
-from ..planning.plan import Plan
-from ..progress import Progress, part
+from .rotations import climbed, planar_rotations, spatial_rotations
 
-_COARSER = 2.0
-SCOUTED_LANDMARKS = 6
-POSED_COPIES = 3
-_SCALE_STEP = 1.25
-_FLAT_STEP = 20.0  # degrees between the turns tried in 2D
-_SOLID_TURNS = 400  # leaves any rotation in 3D about 20 degrees from the nearest, and at most 30
-_CENTRING_STEPS = (20.0, 15.0)  # degrees; beyond the scout's tolerance, where its rating falls off
+MaxRotation = Annotated[float, Meta(ge=0, le=180)]
+MaxScaling = Annotated[float, Meta(ge=1, le=8)]
 
 
-def searches_poses(plan: Plan) -> bool:
-    return plan.search_rotation > 0 or plan.search_scaling > 1
+class PoseConfig(Schema, frozen=True):
+    """The range and the steps of the search. Angles are in degrees."""
+
+    FORMAT = "pose-search"
+
+    max_rotation: MaxRotation
+    max_scaling: MaxScaling  # either way
+    landmarks: Annotated[int, Meta(ge=1)]  # that the pose detector knows
+    coarsening: Annotated[float, Meta(ge=1)] = 2.0  # of its grid, against the working grid
+    scale_step: Annotated[float, Meta(ge=1.01)] = 1.25
+    rotation_step_2d: Annotated[float, Meta(ge=0.1)] = 20.0
+    rotations_3d: Annotated[int, Meta(ge=1, le=100_000)] = 400  # any rotation lies about 20 degrees from the nearest
+    rotation_slack_3d: float = 15.0  # candidates may exceed `max_rotation` by this
+    climbing_steps: tuple[float, ...] = (20.0, 15.0)  # beyond the detector's tolerance, where its score falls off
+    climbed_poses: Annotated[int, Meta(ge=1)] = 6
+    min_logit: float = -6.0  # so that one hidden landmark cannot rule a pose out
+    tried_poses: Annotated[int, Meta(ge=1)] = 3  # that go through the localizer and the CRF
+    corrections: Annotated[int, Meta(ge=0, le=100)] = 2  # of the best one, by the landmarks found in it
+    collinear: float = 0.03  # see `pose_of`
 
 
-def scout_plan(plan: Plan) -> DetectorPlan:
-    reach = tuple(max(1, steps // 3) for steps in plan.reach)
-    return DetectorPlan(
-        _COARSER * plan.spacing, reach, 1, 1, min(plan.trees, 60), plan.depth, 2 * plan.views, plan.samples, 0
-    )
+@dataclass(frozen=True)
+class PoseSearch:
+    """A trained pose detector, and the search that uses it."""
 
+    detector: TreeDetector
+    config: PoseConfig
 
-def train_scout(examples: Sequence[Example], plan: Plan, seed: int, progress: Progress) -> TreeDetector:
-    often = np.argsort(-np.sum([np.isfinite(example.points[:, 0]) for example in examples], 0), kind="stable")
-    often = np.sort(often[: max(SCOUTED_LANDMARKS, len(often) // 2)])
-    chosen = often[np.unique(np.linspace(0, len(often) - 1, SCOUTED_LANDMARKS).round().astype(int))]
-    coarse = [
-        replace(
-            example,
-            image=example.image.coarser(_COARSER),
-            points=example.points[chosen],
-            known=example.known[chosen],
-            fold=-1,
-        )
-        for example in examples
-    ]
-    tolerant = Augmentation(math.radians(16), math.log(1.15), plan.contrast, plan.cropped_share / 2)
-    views = TrainingViews(coarse, scout_plan(plan), tolerant, seed + 1, part(progress, 0, 0.2))
-    return grow_trees(views, scout_plan(plan), seed + 1, part(progress, 0.2, 1))
+    def scales(self) -> list[float]:
+        """The candidate scales."""
+        half = math.ceil(math.log(self.config.max_scaling) / math.log(self.config.scale_step))
+        return (self.config.max_scaling ** np.linspace(-1, 1, 2 * half + 1)).tolist()
 
+    def rotations(self) -> list[np.ndarray]:
+        """The candidate rotations, beginning with the identity."""
+        config, dimension = self.config, len(self.detector.config.reach)
+        if config.max_rotation == 0:
+            return [np.eye(dimension)]
+        if dimension == 2:
+            return planar_rotations(config.max_rotation, config.rotation_step_2d)
+        return spatial_rotations(config.max_rotation + config.rotation_slack_3d, config.rotations_3d)
 
-def roughly_posed(shapes: np.ndarray, plan: Plan, seed: int) -> np.ndarray:
-    """Copies of aligned shapes, each as far off as a candidate pose is. A graph fitted to the exact ones would bend
-    the landmarks to the candidate, and so hide the way to the true pose."""
-    turn, scale = math.radians(_FLAT_STEP / 2) * (plan.search_rotation > 0), math.log(_SCALE_STEP) / 2
-    slack, random = Augmentation(turn, scale * (plan.search_scaling > 1), 0, 0), np.random.default_rng([seed, 9])
-    return np.array([shape @ slack.linear_map(shapes.shape[2], random) for shape in [*shapes] * POSED_COPIES])
+    def likeliest(self, images: Mapping[float, WorkingImage]) -> list[Pose]:
+        """The poses that the detector scores best. `images` holds the scan as preprocessed for each of `scales`."""
+        config, rotations = self.config, self.rotations()
+        coarse = {scale: image.coarser(config.coarsening) for scale, image in images.items()}
 
+        def score(pose: Pose) -> float:
+            logits = self.detector.propose(coarse[pose.scale].transformed(pose.inverse)).logits
+            return float(np.nan_to_num(logits, nan=config.min_logit).clip(config.min_logit).sum())
 
-def candidate_scales(plan: Plan) -> np.ndarray:
-    half = math.ceil(math.log(plan.search_scaling) / math.log(_SCALE_STEP))
-    return plan.search_scaling ** np.linspace(-1, 1, 2 * half + 1)
+        def best(poses: list[Pose], count: int) -> list[Pose]:
+            return [poses[k] for k in np.argsort(-np.array(parallel_map(score, poses)), kind="stable")[:count]]
 
+        def improved(pose: Pose) -> Pose:
+            rotation = climbed(pose.rotation, lambda other: score(Pose(other, pose.scale)), config.climbing_steps)
+            return Pose(rotation, pose.scale)
 
-def candidate_turns(limit: float, dimension: int) -> list[np.ndarray]:
-    """Evenly spread rotations of up to about `limit` degrees, beginning with none."""
-    if limit == 0:
-        return [np.eye(dimension)]
-    if dimension == 2:
-        half = math.ceil(limit / _FLAT_STEP)
-        angles = sorted(np.radians(np.linspace(-limit, limit, 2 * half + 1)), key=abs)[: 2 * half + (limit < 180)]
-        return [np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) for angle in angles]
-    from scipy.spatial.transform import Rotation
+        poses = [Pose(rotation, scale) for scale in images for rotation in rotations]
+        if len(rotations[0]) == 3 and config.max_rotation > 0:  # the nearest can be further off than a localizer bears
+            poses = parallel_map(improved, best(poses, config.climbed_poses))
+        return best(poses, config.tried_poses)
 
-    # A super-Fibonacci spiral of unit quaternions (Alexa, CVPR 2022).
-    steps = np.arange(_SOLID_TURNS) + 0.5
-    inner, outer = np.sqrt(steps / _SOLID_TURNS), np.sqrt(1 - steps / _SOLID_TURNS)
-    alpha, beta = 2 * np.pi * steps / np.sqrt(2), 2 * np.pi * steps / 1.533751168755204
-    turns = Rotation.from_quat(
-        np.column_stack([inner * np.sin(alpha), inner * np.cos(alpha), outer * np.sin(beta), outer * np.cos(beta)])
-    )
-    return [np.eye(3), *turns.as_matrix()[np.degrees(turns.magnitude()) < limit + 15]]
+    def corrected(self, pose: Pose, found: np.ndarray, mean_shape: np.ndarray) -> Pose:
+        """`pose`, joined with the pose that the points `found` in it still have against the mean shape."""
+        rest, limit = pose_of(found, mean_shape, self.config.collinear), self.config.max_scaling
+        rotation = pose.rotation @ rest.rotation if self.config.max_rotation else pose.rotation
+        return Pose(rotation, float(np.clip(pose.scale * rest.scale, 1 / limit, limit)))
 
+    def save(self) -> Component:
+        """The stored form."""
+        return Component.of(self.config, parts={"detector": self.detector.save()})
 
-def likeliest_poses(scout: TreeDetector, images: dict[float, WorkingImage], plan: Plan, count: int) -> list[Pose]:
-    """`images` holds the scan prepared for each candidate scale."""
-    coarse = {scale: image.coarser(_COARSER) for scale, image in images.items()}
-    poses = [Pose(turn, scale) for scale in images for turn in candidate_turns(plan.search_rotation, len(plan.reach))]
-
-    def rating(pose: Pose) -> float:
-        logits = scout.propose(coarse[pose.scale].mapped(pose.inverse)).logits
-        return float(np.nan_to_num(logits, nan=-6).clip(-6).sum())
-
-    def best(some: list[Pose], most: int) -> list[Pose]:
-        return [some[k] for k in np.argsort(-np.array(parallel_map(rating, some)), kind="stable")[:most]]
-
-    if len(plan.reach) == 2 or plan.search_rotation == 0:
-        return best(poses, count)
-    # The nearest candidate can be further off than the full detector tolerates.
-    return best(parallel_map(lambda pose: centred(pose, rating), best(poses, 2 * count)), count)
-
-
-def centred(pose: Pose, rating: Callable[[Pose], float]) -> Pose:
-    """Turns a pose in 3D towards the top of a parabola through its ratings, around one axis after the other."""
-    from scipy.spatial.transform import Rotation
-
-    def turned(degrees: np.ndarray) -> Pose:
-        return Pose(pose.rotation @ Rotation.from_rotvec(degrees, degrees=True).as_matrix(), pose.scale)
-
-    for step in np.concatenate([degrees * np.eye(3) for degrees in _CENTRING_STEPS]):
-        before, here, after = rating(turned(-step)), rating(pose), rating(turned(step))
-        # With this floor on the curvature, a slope leads one whole step uphill.
-        curvature = max(2 * here - before - after, abs(after - before) / 2, 1e-9)
-        pose = turned(step * (after - before) / (2 * curvature))
-    return pose
+    @classmethod
+    def load(cls, stored: Component, shape: ModelShape) -> "PoseSearch":
+        """The inverse of `save`. Raises ValueError for content that does not fit `shape`."""
+        config = stored.config(PoseConfig)
+        return cls(TreeDetector.load(stored.parts["detector"], shape._replace(landmarks=config.landmarks)), config)

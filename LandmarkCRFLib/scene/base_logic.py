@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..appearance.registry import LOCALIZERS
 from ..io.files import PathLike
 from .jobs import Job, Request, Steps
 from .packages import torchMissing
 from .state.records import Build
 from .worker import Worker, sharedWorker
-
-LOCALIZERS = ("trees", "trees+unet", "unet", "cpm", "joint")  # the library's own list needs the worker's packages
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class ModelInfo(FileInfo):
 
 def needsTorch(localizer: str | None) -> bool:
     """Whether the localizer of that name has a network."""
-    return localizer in LOCALIZERS[1:]
+    return localizer in LOCALIZERS and LOCALIZERS[localizer].needs_torch
 
 
 def absolute(path: PathLike) -> str:

@@ -43,6 +43,7 @@ def _segmenter_1_to_2(old: Component) -> Component:
             neighbours=2,
             max_residual=0.35,
             max_pair_scale=2.0,
+            collinear=0.03,
         ),
         "patch": part(
             "patch-sampling",

@@ -72,7 +72,7 @@ def local_pose(points: np.ndarray, shape: np.ndarray, landmark: int, config: Pla
     for group in (nearest, placed):
         if len(group) < 2:
             break
-        pose = pose_of(points[group], shape[group])
+        pose = pose_of(points[group], shape[group], config.collinear)
         centred, mean = (some[group] - some[group].mean(0) for some in (points, shape))
         fits = np.linalg.norm(centred @ pose.inverse.T - mean) <= config.max_residual * np.linalg.norm(mean)
         if fits and (len(group) > 2 or 1 / config.max_pair_scale < pose.scale < config.max_pair_scale):

@@ -51,6 +51,7 @@ class PlacementConfig(Schema, frozen=True):
     neighbours: Annotated[int, Meta(ge=0, le=1000)] = 2  # the nearest placed landmarks that the pose is fitted to
     max_residual: Annotated[float, Meta(ge=0)] = 0.35  # of that fit, relative to the neighbourhood's size
     max_pair_scale: Annotated[float, Meta(ge=1)] = 2.0  # two points fit any pose, so their scale is limited instead
+    collinear: float = 0.03  # see `pose_of`
 
 
 class PatchConfig(Schema, frozen=True):

@@ -1,31 +1,49 @@
-"""Reads the training cases into memory, upright and in folds."""
+"""Reads the training cases into memory: preprocessed, aligned, in folds, and perhaps mirrored."""
 
-import hashlib
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..appearance.protocol import Example
-from ..appearance.working_image import WorkingImage
+from ..appearance.examples import Example
+from ..appearance.working_image import Preprocessing, WorkingImage
 from ..data.dataset import Dataset
+from ..data.duplicates import merge_duplicate_patients
 from ..errors import InputError
 from ..parallel import parallel_map
 from ..planning.fingerprint import Fingerprint
-from ..planning.plan import Plan
-from ..pose.axial_alignment import with_common_roll
+from ..pose.axial_alignment import axially_aligned
 from ..progress import Progress
 from .mirroring import with_mirror_images
 
-FEWEST_PATIENTS = 3
+MIN_PATIENTS = 3
 _FINE_BYTES = 2_000_000_000
 
 
+@dataclass(frozen=True)
+class ExamplePlan:
+    """The reading stage's part of the plan."""
+
+    preprocessing: Preprocessing
+    folds: int
+    undo_rotation: bool  # of each case against the mean shape
+    undo_scale: bool
+    align_axially: bool
+    mirroring: bool
+
+
 def read_examples(
-    dataset: Dataset, fingerprint: Fingerprint, plan: Plan, seed: int, progress: Progress
+    dataset: Dataset, fingerprint: Fingerprint, plan: ExamplePlan, seed: int, progress: Progress
 ) -> list[Example]:
-    """Beyond a memory budget, a case keeps only the coarse level and does not train the precision stage."""
-    random = np.random.default_rng([seed, 5])
-    poses = fingerprint.aligned_poses(plan.search_rotation > 0, plan.search_scaling > 1)
-    steps = np.maximum(fingerprint.voxels, plan.spacings[-1] / 1.8 * np.array([pose.scale for pose in poses])[:, None])
+    """One example for each case, in order, and then their mirror images if the anatomy is symmetric.
+
+    Beyond a memory budget, a case keeps only its coarse level and does not train the precision stage.
+
+    Raises:
+        InputError: If an image is unreadable or blank, or there are fewer than `MIN_PATIENTS` patients.
+    """
+    random, spacings = np.random.default_rng([seed, 5]), plan.preprocessing.spacings
+    poses = fingerprint.undone_poses(plan.undo_rotation, plan.undo_scale)
+    steps = np.maximum(fingerprint.voxels, spacings[-1] / 1.8 * np.array([pose.scale for pose in poses])[:, None])
     sizes = 3 * len(dataset.channels) * np.prod(np.linalg.norm(fingerprint.boxes, axis=1) / steps, axis=1)
     order, fine = random.permutation(len(dataset)), np.zeros(len(dataset), bool)
     fine[order] = (np.cumsum(sizes[order]) <= _FINE_BYTES) | (np.arange(len(order)) < 2 * plan.folds)
@@ -37,14 +55,15 @@ def read_examples(
                 f"{scan.name}: it has {len(scan.pixels)} channel(s), and the data set {len(dataset.channels)}"
             )
         scan.refuse_if_blank()
-        image = WorkingImage.of(scan, [pose.scale * spacing for spacing in plan.spacings]).mapped(pose.inverse)
+        image = plan.preprocessing.apply(scan, pose.scale).transformed(pose.inverse)
         return image if fine[index] else image.coarse_only()
 
     images = parallel_map(read, range(len(dataset)), progress, "Reading images")
-    patients = _patients(dataset, images)
-    if (count := max(patients) + 1) < FEWEST_PATIENTS:
+    names = [case.patient for case in merge_duplicate_patients(dataset)[0].cases]
+    patients = np.unique(names, return_inverse=True)[1].tolist()
+    if (count := max(patients) + 1) < MIN_PATIENTS:
         raise InputError(
-            f"{dataset.folder}: training needs different, annotated images of at least {FEWEST_PATIENTS} patients, "
+            f"{dataset.folder}: training needs different, annotated images of at least {MIN_PATIENTS} patients, "
             f"better ten, and there are {count}"
         )
     folds = (random.permutation(count) % plan.folds).tolist()
@@ -54,16 +73,6 @@ def read_examples(
             images, fingerprint.points, poses, fingerprint.known, patients, strict=True
         )
     ]
-    if plan.search_rotation == 180:  # any roll is then within the search
-        examples = with_common_roll(examples, fingerprint.mean, plan.spacing)
-    return with_mirror_images(examples, plan.spacing) if plan.mirroring else examples
-
-
-def _patients(dataset: Dataset, images: list[WorkingImage]) -> list[int]:
-    """Numbered from 0. Copies of an image make their patients one, or a held-out case would not be new."""
-    patients = np.unique([case.patient for case in dataset.cases], return_inverse=True)[1]
-    first: dict[bytes, int] = {}
-    for index, image in enumerate(images):
-        original = first.setdefault(hashlib.sha256(image.levels[0].pixels.data).digest(), index)
-        patients[patients == patients[index]] = patients[original]
-    return np.unique(patients, return_inverse=True)[1].tolist()
+    if plan.align_axially:
+        examples = axially_aligned(examples, fingerprint.mean, spacings[0])
+    return with_mirror_images(examples, spacings[0]) if plan.mirroring else examples

@@ -1,21 +1,24 @@
-"""Mirror images as further training cases, for anatomy whose mirror image looks like just another case."""
+"""Mirror images as further training cases, for anatomy whose shape and appearance are symmetric."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ..appearance.protocol import Example
+from ..appearance.examples import Example
 from ..appearance.view import View
 from ..geometry.procrustes import mean_shape
 
 _PATCH_STEPS = 15  # across a patch, each four steps of the working grid long
-_MOST_CASES, _MOST_LANDMARKS = 40, 12
-_MOST_ASYMMETRY = 0.15  # squared difference between the two sides' means, over the variance among cases
+_MAX_CASES, _MAX_LANDMARKS = 40, 12
+_MAX_ASYMMETRY = 0.15
 
 
 def with_mirror_images(examples: list[Example], spacing: float) -> list[Example]:
-    """Adds each case's reflection, with left and right names swapped, if one of the frame's axes allows it."""
+    """`examples`, and their reflections with left and right names swapped if they are symmetric along an axis.
+
+    `spacing` is that of the working grid.
+    """
     mean = mean_shape(np.array([example.points for example in examples]))[0]
     options = []
     for axis in range(mean.shape[1]):
@@ -24,12 +27,12 @@ def with_mirror_images(examples: list[Example], spacing: float) -> list[Example]
             mirrored = [_mirrored(example, flip, partners) for example in examples]
             options.append((_asymmetry(examples, mirrored, spacing), mirrored))
     asymmetry, mirrored = min(options, key=lambda option: option[0], default=(np.inf, []))
-    return examples + mirrored if asymmetry < _MOST_ASYMMETRY else examples
+    return examples + mirrored if asymmetry < _MAX_ASYMMETRY else examples
 
 
 def _mirrored(example: Example, flip: np.ndarray, partners: np.ndarray) -> Example:
     points, known = example.points[partners] @ flip, example.known[partners]
-    return replace(example, image=example.image.mapped(flip), points=points, known=known, mirrored=True)
+    return replace(example, image=example.image.transformed(flip), points=points, known=known, mirrored=True)
 
 
 def _partners(mean: np.ndarray, flip: np.ndarray, spacing: float) -> np.ndarray | None:
@@ -46,13 +49,13 @@ def _partners(mean: np.ndarray, flip: np.ndarray, spacing: float) -> np.ndarray 
 
 
 def _asymmetry(examples: Sequence[Example], mirrored: Sequence[Example], spacing: float) -> float:
-    """That of the least symmetric landmark's surroundings. One end that looks unlike the other rules a mirror out."""
+    """The largest, over some landmarks, squared difference of the two sides' mean patches, over their variance."""
     count, dimension = examples[0].points.shape
     shape, steps, worst = (_PATCH_STEPS,) * dimension, 4 * spacing * np.eye(dimension), 0.0
-    for landmark in np.unique(np.linspace(0, count - 1, _MOST_LANDMARKS).round().astype(int)):
+    for landmark in np.unique(np.linspace(0, count - 1, _MAX_LANDMARKS).round().astype(int)):
         sides = []
         for side in (examples, mirrored):
-            showing = [example for example in side if np.isfinite(example.points[landmark, 0])][:_MOST_CASES]
+            showing = [example for example in side if np.isfinite(example.points[landmark, 0])][:_MAX_CASES]
             if len(showing) < 2:
                 return np.inf
             views = (

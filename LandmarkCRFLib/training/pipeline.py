@@ -1,42 +1,58 @@
-"""From a data set to a model."""
+"""From a data set to a model: check, fingerprint and plan; fit the appearance stages; fit the CRF stages on those."""
 
-from collections import Counter
-from collections.abc import Mapping
-from itertools import pairwise
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from ..appearance.precision import PrecisionStage, train_precision
-from ..appearance.protocol import Example
-from ..appearance.tree_detector import TreeDetector
-from ..crf.inference import Decoder
+from ..appearance.examples import Example
+from ..appearance.precision.stage import PrecisionStage
+from ..appearance.precision.training import train_precision
+from ..appearance.protocol import Fitted
+from ..appearance.registry import localizer_named
+from ..confidence.features import ConfidenceFeatures
+from ..crf.inference.decoder import Decoder
 from ..data.check import refuse_if_wrong
 from ..data.dataset import Dataset
 from ..errors import InputError
 from ..executors import LOCAL, Executor
 from ..io.files import PathLike
 from ..model.model import Model
+from ..model.predictor import Predictor, PredictorConfig
 from ..planning.fingerprint import Fingerprint
 from ..planning.plan import Plan
-from ..planning.rules import make_plan
-from ..planning.stages import augmentation_of, precision_plan
-from ..pose.search import searches_poses, train_scout
+from ..planning.rules import plan_from_fingerprint
+from ..pose.search import PoseSearch
+from ..pose.training import train_pose_search
 from ..progress import Progress, part, silent
-from .calibration import rehearse
+from .calibration import calibrate
+from .crf import train_crf
 from .examples import read_examples
-from .graph import train_field
-from .localizers import TrainedAppearance, train_appearance
+from .expected import expected_accuracy
+from .imputation import imputable_landmarks
+from .out_of_fold import OutOfFold
+from .stage_plans import split_plan
+
+# Rough times in the unit of `Localizer.TRAINING_COST`, so that a progress bar can tell how much is left.
+_READING_COST, _POSE_COST, _PRECISION_COST, _CRF_COST = 2, 12, 16, 12
 
 
-class Appearances(NamedTuple):
-    """The costly part of training, on which graphs of many kinds can be learned."""
+class Setup(NamedTuple):
+    """A checked data set, with its fingerprint and its plan."""
+
+    dataset: Dataset
+    fingerprint: Fingerprint
+    plan: Plan
+
+
+class Appearance(NamedTuple):
+    """The stages that learn from pixels. They take most of the time, and serve any settings of the CRF."""
 
     examples: list[Example]
-    scout: TreeDetector | None
-    trained: TrainedAppearance
+    pose_search: PoseSearch | None
+    fitted: Fitted
     precision: PrecisionStage
 
 
@@ -49,66 +65,112 @@ def train(
     checkpoint: PathLike | None = None,
     executor: Executor = LOCAL,
 ) -> Model:
-    """Train on every case of `dataset`. `settings` override values of the automatic plan.
+    """Train a model.
 
-    A network's training saves its state to the file `checkpoint`, and an interrupted one resumes from there.
-    `executor` runs the grid of learning parameters.
+    Args:
+        dataset: Every case of it is used.
+        settings: Values in place of the automatic plan's; see docs/settings.md.
+        seed: With trees, one seed gives one model.
+        progress: Called with the stage's name and the finished share. An exception raised there stops the work.
+        checkpoint: The file in which a network's training saves its state, and from which it resumes.
+        executor: Runs the grid of the CRF's hyperparameters.
+
+    Returns:
+        The model, which is not saved yet.
+
+    Raises:
+        InputError: If the data, a setting, the seed or the checkpoint cannot be used.
     """
     if seed < 0:
         raise InputError(f"the seed must not be negative, unlike {seed}")
     progress("Checking the data", 0.0)
-    refuse_if_wrong(dataset)
+    return fit_model(prepare(dataset, settings), seed, progress, checkpoint, executor)
+
+
+def prepare(
+    dataset: Dataset, settings: Mapping[str, Any] | None, on_warning: Callable[[str], object] | None = None
+) -> Setup:
+    """Check the data, fingerprint it and make the plan. `on_warning` gets what the check finds doubtful.
+
+    Raises:
+        SettingError: If one of `settings` cannot be used.
+        InputError: If the check finds an error.
+    """
+    for finding in refuse_if_wrong(dataset):
+        if on_warning:
+            on_warning(str(finding))
     fingerprint = Fingerprint.of(dataset)
-    plan = make_plan(dataset, settings, fingerprint)
-    share = 0.85 if plan.network is None else 0.97
-    appearances = learn_appearances(dataset, fingerprint, plan, seed, part(progress, 0, share), checkpoint)
-    return learn_graph(dataset, appearances, plan, seed, part(progress, share, 1), executor)
+    return Setup(dataset, fingerprint, plan_from_fingerprint(dataset, fingerprint, settings or {}))
 
 
-def learn_appearances(
-    dataset: Dataset,
-    fingerprint: Fingerprint,
-    plan: Plan,
-    seed: int,
-    progress: Progress,
-    checkpoint: PathLike | None = None,
-) -> Appearances:
-    # Rough shares of the time, so that a progress bar can tell how much is left.
-    costs = np.array([0, 2, 12 * searches_poses(plan), 50 if plan.network is None else 400, 16])
-    reading, scouting, detecting, sharpening = (
-        part(progress, *span) for span in pairwise(costs.cumsum() / costs.sum())
-    )
-    examples = read_examples(dataset, fingerprint, plan, seed, reading)
-    scout = train_scout(examples, plan, seed, scouting) if searches_poses(plan) else None
-    trained = train_appearance(examples, plan, seed, detecting, Path(checkpoint) if checkpoint else None)
-    sharp = [example for example in examples if len(example.image.levels) > 1]
-    precision = train_precision(
-        sharp, trained.held_out + trained.stand_ins, precision_plan(plan), augmentation_of(plan), seed, sharpening
-    )
-    return Appearances(examples, scout, trained, precision)
+def fit_model(setup: Setup, seed: int, progress: Progress, checkpoint: PathLike | None, executor: Executor) -> Model:
+    """`train` after `prepare`."""
+    cost = sum(_appearance_costs(setup.plan))
+    share = cost / (cost + _CRF_COST)
+    appearance = fit_appearance(setup, seed, part(progress, 0, share), Path(checkpoint) if checkpoint else None)
+    return fit_crf_stages(setup, appearance, seed, part(progress, share, 1), executor)
 
 
-def learn_graph(
-    dataset: Dataset, appearances: Appearances, plan: Plan, seed: int, progress: Progress, executor: Executor = LOCAL
+def fit_appearance(setup: Setup, seed: int, progress: Progress, checkpoint: Path | None = None) -> Appearance:
+    """Read the images, and train the pose search, the localizer and the precision stage."""
+    plans = split_plan(setup.plan)
+    reading, posing, localizing, refining = _parts(progress, *_appearance_costs(setup.plan))
+    examples = read_examples(setup.dataset, setup.fingerprint, plans.examples, seed, reading)
+    pose_search = train_pose_search(examples, plans.pose, seed, posing) if plans.pose else None
+    fitted = localizer_named(setup.plan.localizer).fit(examples, plans.localizer, seed, localizing, checkpoint)
+    precision = train_precision(examples, [*fitted.held_out, *fitted.surrogates], plans.precision, seed, refining)
+    return Appearance(examples, pose_search, fitted, precision)
+
+
+def fit_crf_stages(
+    setup: Setup, appearance: Appearance, seed: int, progress: Progress, executor: Executor = LOCAL
 ) -> Model:
-    examples, scout, trained, precision = appearances
-    learned = train_field(examples, trained, dataset.names, plan, seed, part(progress, 0, 0.7), executor)
-    recipe = learned.choice.recipe
-    plan = msgspec.structs.replace(
-        plan, margin=recipe.margin, learning_rate=recipe.rate, regularization=recipe.penalty,
-        regularization_weight=recipe.strength, learning_steps=learned.choice.steps,
-    )  # fmt: skip
-    refillable, calibration, expected = rehearse(trained.held_out, learned, precision, plan, part(progress, 0.7, 1))
-    field = learned.learned.without_unweighted()
-    removed = Counter({terms.kind: len(terms.cliques) for terms in learned.start.terms})
-    removed.subtract({terms.kind: len(terms.cliques) for terms in field.terms})
-    decoder = Decoder(field, plan.scales, plan.node_limit, plan.refinement, refillable, plan.radius)
-    return Model(
-        dataset.names, dataset.channels, dataset.unit, _typical_mm_per_unit(dataset), plan, expected,
-        trained.appearance, scout, decoder, precision, calibration, dict(removed),
-    )  # fmt: skip
+    """Learn the CRF; run it out of fold to choose what to impute, calibrate and measure; and assemble the model."""
+    (dataset, _, plan), plans, (examples, pose_search, fitted, precision) = setup, split_plan(setup.plan), appearance
+    learning, decoding, finishing, calibrating = _parts(progress, 70, 12, 14, 4)
+    pose = pose_search.config if pose_search else None
+    crf = train_crf(examples, fitted, pose, dataset.names, plans.crf, seed, learning, executor)
+    selected, steps = crf.selection
+
+    held_out = OutOfFold.decode(fitted.held_out, crf.by_fold, plans.crf, decoding)
+    imputable = imputable_landmarks(held_out)
+    held_out, features = held_out.with_imputable(imputable), ConfidenceFeatures(plan.radius, selected.margin)
+    answers = held_out.answers(range(len(held_out.views)), held_out.estimates, precision, features, finishing)
+    confidence = calibrate(held_out, answers, precision, features, calibrating)
+    expected = expected_accuracy(held_out, answers)
+
+    predictor = Predictor(
+        dataset.names,
+        PredictorConfig(plan.localizer, plan.radius, selected.margin, _median_mm_per_unit(dataset)),
+        plans.examples.preprocessing,
+        pose_search,
+        fitted.localizer,
+        Decoder(crf.field, plans.crf.decoder, plans.crf.refinement, imputable),
+        precision,
+        confidence,
+    )
+    as_trained = msgspec.structs.replace(
+        plan,
+        margin=selected.margin,
+        learning_rate=selected.learning_rate,
+        regularization=selected.regularization,
+        regularization_weight=selected.regularization_weight,
+        learning_steps=steps,
+    )
+    return Model(dataset.names, dataset.channels, dataset.unit, as_trained, expected, crf.removed, predictor)
 
 
-def _typical_mm_per_unit(dataset: Dataset) -> float | None:
-    sizes = [1.0 if dataset.unit == "mm" else case.spacing_mm for case in dataset.cases]
+def _appearance_costs(plan: Plan) -> tuple[float, ...]:
+    pose_cost = _POSE_COST if plan.searches_pose else 0
+    return _READING_COST, pose_cost, localizer_named(plan.localizer).TRAINING_COST, _PRECISION_COST
+
+
+def _parts(progress: Progress, *costs: float) -> list[Progress]:
+    """The progress of consecutive jobs that take such shares of the time."""
+    ends = (np.cumsum(costs) / sum(costs)).tolist()
+    return [part(progress, start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def _median_mm_per_unit(dataset: Dataset) -> float | None:
+    sizes = [dataset.geometry(case).mm_per_unit for case in dataset.cases]
     return None if None in sizes else float(np.median(np.array(sizes)))

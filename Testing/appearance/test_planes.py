@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from LandmarkCRFLib.appearance.planes import _pooled, draw_planes, plane_count
+from LandmarkCRFLib.appearance.features.planes import FeaturePlanes, _pooled, compute_planes
 
 
 def planes_of(values, fineness=1):
     inside = np.ones((1, *np.array(values.shape) // fineness), np.uint8)
-    planes = np.zeros((plane_count(1, 2), *inside.shape), np.uint8)
-    draw_planes(values[None, None].astype(np.float32), inside, 2, planes)
+    planes = np.zeros((FeaturePlanes.default(2).count(1), *inside.shape), np.uint8)
+    compute_planes(values[None, None].astype(np.float32), inside, 2, FeaturePlanes.default(2).quantization(), planes)
     return planes[:, 0].astype(int)
 
 

@@ -4,10 +4,10 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from LandmarkCRFLib.appearance.augmentation import Augmentation, visible_part
-from LandmarkCRFLib.appearance.planes import _blurred
-from LandmarkCRFLib.appearance.protocol import Example
+from LandmarkCRFLib.appearance.examples import Example
+from LandmarkCRFLib.appearance.features.planes import _blurred
 from LandmarkCRFLib.appearance.view import whole_view
-from LandmarkCRFLib.appearance.working_image import WHITE, WorkingImage, _shrunk
+from LandmarkCRFLib.appearance.working_image import WHITE, Preprocessing, _shrunk
 from LandmarkCRFLib.data.scan import read_scan
 
 
@@ -36,7 +36,7 @@ def test_blur_agrees_with_scipy():
 def test_views_agree_with_scipys_interpolation():
     random = np.random.default_rng(2)
     scan = volume(random.random((12, 20, 16)), (2.0, 1.0, 1.5), (5, -7, 30))
-    image = WorkingImage.of(scan, [0.5])
+    image = Preprocessing((0.5,)).apply(scan)
     example = Example(image, np.zeros((1, 3)), np.ones(1, bool), 0, 0)
     view = Augmentation(0.3, 0.1, 0, 0).view(example, 1.7, random)
     values, inside = view.sample(image, 0)
@@ -52,13 +52,13 @@ def test_the_scale_of_intensities_and_a_speck_of_metal_change_nothing():
     array = ndimage.gaussian_filter(np.random.default_rng(3).random((30, 30, 30)), 2)
     other = 900 * array + 40
     other[np.unravel_index(array.argmax(), array.shape)] = 30000
-    one, two = (WorkingImage.of(volume(a, (1.0, 1.0, 1.0)), [3]) for a in (array, other))
+    one, two = (Preprocessing((3,)).apply(volume(a, (1.0, 1.0, 1.0))) for a in (array, other))
     assert whole_view(one, 3).sample(one, 0)[0] == pytest.approx(whole_view(two, 3).sample(two, 0)[0], abs=1e-3)
 
 
 def test_a_crop_hides_exactly_the_points_outside_its_view():
     random = np.random.default_rng(4)
-    image = WorkingImage.of(volume(random.random((40, 40, 40)), (1.0, 1.0, 1.0)), [1])
+    image = Preprocessing((1,)).apply(volume(random.random((40, 40, 40)), (1.0, 1.0, 1.0)))
     example = Example(image, random.uniform(8, 32, (200, 3)), np.ones(200, bool), 0, 0)
     for _ in range(5):
         view = Augmentation(0.1, 0.1, 0, 1).view(example, 0.5, random)

@@ -16,7 +16,7 @@ import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 from LandmarkCRFLib.executor_base import UnnamedItemError
 from LandmarkCRFLib.progress import silent
-from LandmarkCRFLib.training import graph as field_training
+from LandmarkCRFLib.training import crf
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -110,8 +110,8 @@ def test_a_batch_gives_the_local_files_and_each_worker_loads_the_model_once(run,
     def count_loads():
         from LandmarkCRFLib.model import model_file
 
-        opened, model_file.loads = model_file.open_archive, []
-        model_file.open_archive = lambda *arguments: model_file.loads.append(1) or opened(*arguments)
+        opened, model_file.loads = model_file.open_component, []
+        model_file.open_component = lambda *arguments: model_file.loads.append(1) or opened(*arguments)
 
     Path("cases/phantom004.nrrd").write_text("no image")
     cluster.client.run(count_loads)
@@ -135,8 +135,8 @@ def test_folds_give_the_local_report(run, cluster):
 
 
 def test_the_parameter_grid_gives_the_local_model(run, cluster, monkeypatch):
-    grid = field_training.recipes
-    monkeypatch.setattr(field_training, "recipes", lambda *arguments: grid(*arguments)[::30])
+    grid = crf.hyperparameter_grid
+    monkeypatch.setattr(crf, "hyperparameter_grid", lambda *arguments: grid(*arguments)[::30])
     Path("grid.toml").write_text('effort = 0.1\nsearch = "full"\nlearning_steps = 8\n')
     before = sum(cluster.executed().values())
     assert run("train cases --config grid.toml -o remote.lcrf --cluster", cluster.address).status == 0

@@ -129,8 +129,8 @@ def test_cases_of_which_none_fits_get_one_line(run, refused):
 
 def test_a_conservative_prediction_solves_once_and_equals_a_resolve(run, monkeypatch):
     model, solves = lcrf.load_model("model.lcrf"), []
-    expected, decide = model.predict(IMAGE).resolve({}, conservative=0.9), type(model.decoder).decide
-    monkeypatch.setattr(type(model.decoder), "decide", lambda *given: solves.append(1) or decide(*given))
+    expected, decode = model.predict(IMAGE).resolve({}, conservative=0.9), type(model.decoder).decode
+    monkeypatch.setattr(type(model.decoder), "decode", lambda *given: solves.append(1) or decode(*given))
     result = model.predict(IMAGE, conservative=0.9)
     assert (result.positions, result.confidence) == (expected.positions, expected.confidence)
     assert (result.conservative, len(solves)) == (0.9, 1)

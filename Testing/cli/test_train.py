@@ -1,17 +1,10 @@
 import json
 import shutil
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
 import LandmarkCRFLib as lcrf
-from LandmarkCRFLib.cli.train import LOCALIZERS
-from LandmarkCRFLib.planning.network_plan import Localizer
-
-
-def test_it_offers_the_localizers_that_exist():
-    assert set(LOCALIZERS) == set(get_args(Localizer))
 
 
 def test_it_shows_warnings_plan_progress_and_accuracy_and_trains_the_librarys_model(run):

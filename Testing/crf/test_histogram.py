@@ -2,22 +2,24 @@ import numpy as np
 import pytest
 from scipy.interpolate import RegularGridInterpolator
 
-from LandmarkCRFLib.crf.histogram import BINS, OUTSIDE_SLOPE, parameters_of
-from LandmarkCRFLib.crf.potentials import potential_named
+from LandmarkCRFLib.crf.potentials.histogram import Histogram
+from LandmarkCRFLib.crf.potentials.registry import potential_named
 
 
 @pytest.mark.parametrize("dimension", [2, 3])
 def test_it_interpolates_like_scipy_and_rises_outside(dimension):
-    random, bins = np.random.default_rng(dimension), BINS[dimension]
+    random, bins = np.random.default_rng(dimension), Histogram().bins(dimension)
     first, width = random.normal(size=(dimension, 3)), random.uniform(1, 2, (dimension, 3))
     tables = random.uniform(2, 9, (3, *[bins] * dimension))
     places, starts = random.uniform(-2, bins + 1, (2, dimension, 3, 50))
     ends = starts + first[..., None] + width[..., None] * places
-    energies = potential_named("histogram").energy(parameters_of(first, width, tables)[..., None], starts, ends)
+    energies = potential_named("histogram").energy(
+        Histogram.parameters_of(first, width, tables)[..., None], starts, ends
+    )
     for clique, table in enumerate(tables):
         inside = places[:, clique].clip(0, bins - 1)
         expected = RegularGridInterpolator([np.arange(bins)] * dimension, table - table.min())(inside.T)
-        assert energies[clique] == pytest.approx(expected + OUTSIDE_SLOPE * abs(places[:, clique] - inside).sum(0))
+        assert energies[clique] == pytest.approx(expected + 2 * abs(places[:, clique] - inside).sum(0))
 
 
 def test_a_fit_keeps_two_modes_apart():

@@ -5,15 +5,13 @@ import os
 import shutil
 import sys
 import zipfile
-from typing import get_args
 
 import pytest
 
+from LandmarkCRFLib.appearance.registry import LOCALIZERS
 from LandmarkCRFLib.errors import InputError
 from LandmarkCRFLib.networks.availability import TorchMissingError
-from LandmarkCRFLib.planning.network_plan import Localizer
 from LandmarkCRFLib.scene import packages
-from LandmarkCRFLib.scene.base_logic import LOCALIZERS
 from LandmarkCRFLib.scene.worker import Worker
 from Testing.scene.rig import nodes
 
@@ -126,7 +124,7 @@ def test_what_each_system_asks_pip_for(monkeypatch, system, machine, build, inde
 
 
 def test_the_panel_offers_every_localizer(user):
-    assert sorted(LOCALIZERS) == sorted(get_args(Localizer)) and user["localizerBox"].count() == len(LOCALIZERS)
+    assert user["localizerBox"].count() == len(LOCALIZERS)
 
 
 def test_the_console_says_how_to_get_torch(without_torch, trainer, segmenting, slice_set, slice_segmenter, tmp_path):

@@ -84,12 +84,11 @@ def test_neighbours_rotate_the_patch_and_a_misplaced_one_does_not():
     assert np.degrees(local_pose(wrong, shape, 1, config).angle) < 20
 
 
-@pytest.mark.parametrize(("ratio", "degrees"), [(0.0299, 0), (0.0301, 40)])
-def test_the_limit_of_collinearity_is_the_one_that_stored_segmenters_were_trained_with(ratio, degrees):
-    """`pose_of` holds this constant, and no schema does."""
+@pytest.mark.parametrize(("ratio", "degrees"), [(0.0499, 0), (0.0501, 40)])
+def test_neighbours_on_a_line_give_no_rotation_around_it(ratio, degrees):
     offset = 30 * np.sqrt(3 * ratio)  # gives the covariance's second eigenvalue that ratio to its first
     shape = np.array([(0, 0, -30), (offset, 0, 0), (0, 0, 30)])
-    pose = local_pose(shape @ rotation("z", 40).T, shape, 1, PlacementConfig(scale_with_landmarks=False))
+    pose = local_pose(shape @ rotation("z", 40).T, shape, 1, PlacementConfig(False, collinear=0.05))
     np.testing.assert_allclose(pose.rotation, rotation("z", degrees), atol=1e-6)
 
 

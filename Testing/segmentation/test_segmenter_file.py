@@ -35,6 +35,7 @@ OTHER_VALUES = {
     "measures": {"footprint_samples": 3, "min_anisotropy": 100.0},
 }
 PINNED_BY_ARRAYS = {"intensity": {"quantiles": 4}, "ensemble": {"members": 2, "widths": (16, 32), "depths": (2, 2)}}
+ONLY_IN_3D = {"placement": {"collinear": 0.5}}  # test_geometry.py shows its use
 
 
 def changes(table):
@@ -98,7 +99,7 @@ def answers():
 def test_the_tables_above_name_every_stored_field(segmenter):
     parts = segmenter.to_component().parts
     stored = {(part, name) for part in parts.keys() - {"training"} for name in parts[part].fields}
-    assert {change[:2] for change in changes(OTHER_VALUES) + changes(PINNED_BY_ARRAYS)} == stored
+    assert {change[:2] for change in changes(OTHER_VALUES) + changes(PINNED_BY_ARRAYS) + changes(ONLY_IN_3D)} == stored
 
 
 @pytest.mark.parametrize(("part", "name", "value"), changes(OTHER_VALUES))
@@ -117,7 +118,7 @@ def test_new_defaults_change_new_segmenters_and_no_stored_one(files, segmenter, 
     versions = [segmenter.to_component(), as_version_1(segmenter)]
     before = [answers(reload(stored)) for stored in versions]
     assert before[0] == answers(segmenter)
-    values = {name: value for _, name, value in changes(OTHER_VALUES)}
+    values = {name: value for _, name, value in changes(OTHER_VALUES) + changes(ONLY_IN_3D)}
     defaults = {}
     for schema in SCHEMAS:
         own = {field.name: values[field.name] for field in msgspec.structs.fields(schema) if not field.required}

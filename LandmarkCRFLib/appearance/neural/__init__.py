@@ -1,1 +1,1 @@
-"""Appearance models that are networks. Importing any module of this package imports torch."""
+"""The localizers that are networks: `unet`, `cpm` and `joint`. Importing any module here imports torch."""

@@ -9,15 +9,17 @@ import torch
 from scipy.ndimage import map_coordinates
 
 from ..augmentation import Augmentation, visible_part
-from ..protocol import Example
-from .design import Design, window_of
+from ..examples import Example
+from .config import NetworkConfig
 
-_AIMED_SHARE = 0.8  # of the patches hold a landmark for sure; the others teach what lies far from any
+_FOREGROUND_SHARE = 0.8  # of the patches are moved to hold a landmark; the others lie anywhere
 _ELASTIC_SHARE = 0.5
 _KNOTS = 6  # of the elastic deformation, along the patch's longest axis
 
 
 class Batch(NamedTuple):
+    """One patch of each of `examples`."""
+
     examples: list[Example]
     images: np.ndarray  # (image, plane, *voxels)
     points: np.ndarray  # (image, landmark, axis) in cells, NaN where absent or outside the patch
@@ -26,14 +28,16 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Sampler:
-    design: Design
+    """Draws batches of `size` patches."""
+
+    config: NetworkConfig
     augmentation: Augmentation
     elastic: float  # the deviation of a knot's displacement, as a share of the distance between knots
     size: int
 
     def draw(self, examples: Sequence[Example], random: np.random.Generator, halvings: int = 0) -> Batch:
-        """Each halving takes half of the batch, or, once two images are left, half of the patch."""
-        size, patch = self.size, np.array(self.design.patch)
+        """A random batch. Each of `halvings` halves it to save memory, or the patch once two images are left."""
+        size, patch = self.size, np.array(self.config.patch)
         for _ in range(halvings):
             if size > 2:
                 size = max(2, size // 2)
@@ -45,20 +49,20 @@ class Sampler:
         return Batch(chosen, images, points, np.array([example.known for example in chosen]))
 
     def _patch(self, example: Example, patch: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        whole = self.augmentation.view(example, self.design.spacing, random)
+        whole = self.augmentation.view(example, self.config.spacing, random)
         points = whole.to_grid(visible_part(example, whole)[0])
         slack, jitter = np.array(whole.shape) - patch, 0.5 + 0.03 * patch
         start = random.uniform(np.minimum(slack, 0) - jitter, np.maximum(slack, 0) + jitter)
         placed = points[np.isfinite(points[:, 0])]
-        if len(placed) and random.random() < _AIMED_SHARE:
-            aim = random.choice(placed)
-            missed = (aim < start) | (aim > start + patch - 1)
-            start = np.where(missed, aim - random.uniform(0, patch - 1), start)
-        image = self.design.input_for(example.image, window_of(whole, start, tuple(patch.tolist())))
+        if len(placed) and random.random() < _FOREGROUND_SHARE:
+            target = random.choice(placed)
+            missed = (target < start) | (target > start + patch - 1)
+            start = np.where(missed, target - random.uniform(0, patch - 1), start)
+        image = self.config.input_for(example.image, whole.window(start, tuple(patch.tolist())))
         points -= start
         if self.elastic and random.random() < _ELASTIC_SHARE:
-            image, voxels = deformed(image, points * self.design.downsampling, self.elastic, random)
-            points = voxels / self.design.downsampling
+            image, voxels = deformed(image, points * self.config.downsampling, self.elastic, random)
+            points = voxels / self.config.downsampling
         return image, points
 
 

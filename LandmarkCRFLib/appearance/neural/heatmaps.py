@@ -1,6 +1,6 @@
-"""What logits mean, and how they are taught and read.
+"""A network's logits: their loss, and the hypotheses that they give.
 
-A landmark's chance to be in a cell is a softmax over all cells and one more bin, "absent", whose logit is zero.
+A landmark's probability in a cell is a softmax over all cells and one more bin, "absent", whose logit is zero.
 """
 
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from scipy.special import expit, logit, logsumexp
 
-from ..peaks import neighbourhood, polynomial_peaks
-from ..protocol import Hypotheses
+from ..examples import Hypotheses
+from ..subpixel import neighbourhood, quadratic_peaks
 from ..view import View
+from .config import NetworkConfig
 
 _TARGET_SIGMA = 0.65  # cells
-_SUREST = 1e-6
-_PIECE_CELLS = 1_000_000
-_DEEPEST = 40.0  # smaller powers would lead to denormal numbers, which are slow
+_CHUNK_CELLS = 1_000_000
+_MIN_EXPONENT = -40.0  # smaller powers would lead to denormal numbers, which are slow
 
 
 class _CrossEntropy(torch.autograd.Function):
@@ -28,7 +28,7 @@ class _CrossEntropy(torch.autograd.Function):
     def forward(context: Any, logits: torch.Tensor, cells: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """`logits` is (image, cell, landmark), and `targets` for a few `cells` are (image, few, landmark)."""
         top = logits.amax(1, keepdim=True).clamp_min(0)
-        powers = (logits - top).clamp_min_(-_DEEPEST).exp_()
+        powers = (logits - top).clamp_min_(_MIN_EXPONENT).exp_()
         totals = powers.sum(1, keepdim=True).float() + (-top.float()).exp()
         context.save_for_backward(powers, totals, cells, targets)
         return (top + totals.log())[:, 0] - (logits.gather(1, cells) * targets).sum(1)
@@ -43,26 +43,26 @@ class _CrossEntropy(torch.autograd.Function):
 def heatmap_loss(outputs: list[torch.Tensor], points: np.ndarray, known: np.ndarray) -> torch.Tensor:
     """The cross entropy to a Gaussian around each point (image, landmark, axis), or to "absent" where that is NaN.
 
-    It is summed over the `outputs` of all stages. Landmarks that are not `known` teach nothing.
+    It is summed over the `outputs` of all stages. Landmarks that are not `known` have no loss.
     """
     shape, device = outputs[0].shape[2:], outputs[0].device
     present, centres = np.isfinite(points[..., :1]), np.nan_to_num(points)[:, :, None]
     near = np.stack(np.meshgrid(*[np.arange(-1, 3)] * len(shape)), -1).reshape(-1, len(shape))
     cells = np.floor(centres).astype(int) + near
-    bells = np.exp(-((cells - centres) ** 2).sum(-1) / (2 * _TARGET_SIGMA**2)) * ((cells >= 0) & (cells < shape)).all(
-        -1
-    )
-    targets = torch.tensor(bells / bells.sum(-1, keepdims=True) * present, dtype=torch.float32, device=device)
+    gaussians = np.exp(-((cells - centres) ** 2).sum(-1) / (2 * _TARGET_SIGMA**2)) * (
+        (cells >= 0) & (cells < shape)
+    ).all(-1)
+    targets = torch.tensor(gaussians / gaussians.sum(-1, keepdims=True) * present, dtype=torch.float32, device=device)
     flat = torch.tensor(np.ravel_multi_index(tuple(np.moveaxis(cells, -1, 0)), shape, mode="clip"), device=device)
     with torch.autocast(device.type, enabled=False):
         losses = [_CrossEntropy.apply(logits.movedim(1, -1).flatten(1, -2), flat.mT, targets.mT) for logits in outputs]
     return (torch.stack(losses).sum(0) * torch.tensor(known, device=device)).mean()
 
 
-def strongest_peaks(logits: np.ndarray, most: int) -> np.ndarray:
+def strongest_peaks(logits: np.ndarray, most: int, depth: float) -> np.ndarray:
     """The local maxima of (landmark, *cells) off the outermost cells, best first, as positions between cells.
 
-    The shape is (landmark, most, axis), with NaN where there are fewer.
+    The shape is (landmark, most, axis), with NaN where there are fewer. Logits count as at most `depth` below a peak.
     """
     count, dimension = len(logits), logits.ndim - 1
     inner = highest = logits[:, *[slice(1, -1)] * dimension]
@@ -75,49 +75,53 @@ def strongest_peaks(logits: np.ndarray, most: int) -> np.ndarray:
     values, flat = (part.numpy() for part in torch.from_numpy(heights).topk(min(most, heights.shape[1])))
     cells = np.stack(np.unravel_index(flat, inner.shape[1:]), -1) + 1
     around = _around(logits, cells)
-    # Far below the peak a logit is barely trained, so a cliff there must not bend the polynomial.
-    around = np.maximum(around, values[..., None] - 8).reshape(-1, around.shape[-1])
+    around = np.maximum(around, values[..., None] - depth).reshape(-1, around.shape[-1])
     positions = np.full((count, most, dimension), np.nan)
     positions[:, : flat.shape[1]] = np.where(
-        np.isfinite(values)[..., None], cells + polynomial_peaks(around, dimension).reshape(cells.shape), np.nan
+        np.isfinite(values)[..., None], cells + quadratic_peaks(around, dimension).reshape(cells.shape), np.nan
     )
     return positions
 
 
 def _around(logits: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """The logits in the neighbourhood of each of `cells` (landmark, place, axis)."""
+    """The logits in the neighbourhood of each of `cells` (landmark, rank, axis)."""
     near = cells[:, :, None] + neighbourhood(cells.shape[-1])
     return logits[np.arange(len(logits))[:, None, None], *np.moveaxis(near, -1, 0)].astype(float)
 
 
 @dataclass(frozen=True)
 class Heatmaps:
+    """A network's output for one image."""
+
     logits: np.ndarray  # (landmark, *cells)
     view: View  # reaches at least one cell beyond the image
+    config: NetworkConfig
 
     @cached_property
     def _log_totals(self) -> np.ndarray:
-        totals = torch.cat([torch.from_numpy(some).flatten(1).logsumexp(1) for some in self._pieces()])
+        totals = torch.cat([torch.from_numpy(some).flatten(1).logsumexp(1) for some in self._chunks()])
         return np.logaddexp(0, totals.double().numpy())
 
-    def _pieces(self) -> list[np.ndarray]:
+    def _chunks(self) -> list[np.ndarray]:
         """A few landmarks at a time, so that temporaries stay small beside the heatmaps."""
-        return np.array_split(self.logits, min(len(self.logits), 1 + self.logits.size // _PIECE_CELLS))
+        return np.array_split(self.logits, min(len(self.logits), 1 + self.logits.size // _CHUNK_CELLS))
 
     def hypotheses(self, most: int) -> Hypotheses:
-        positions = self.view.to_frame(np.concatenate([strongest_peaks(some, most) for some in self._pieces()]))
+        """Up to `most` local maxima of each landmark."""
+        peaks = [strongest_peaks(some, most, self.config.peak_depth) for some in self._chunks()]
+        positions = self.view.to_frame(np.concatenate(peaks))
         return Hypotheses(positions, self.logits_at(positions)[..., None]).best_first()
 
     def logits_at(self, positions: np.ndarray) -> np.ndarray:
-        """The log odds that a landmark is in or next to the cell of each of its `positions` (landmark, place, axis)."""
+        """The log odds that a landmark is in or next to the cell of each of its `positions` (landmark, rank, axis)."""
         cells = np.rint(np.nan_to_num(self.view.to_grid(positions))).clip(1, np.array(self.view.shape) - 2)
         log_chances = logsumexp(_around(self.logits, cells.astype(int)), -1) - self._log_totals[:, None]
-        odds = logit(np.exp(log_chances.clip(-30, -_SUREST)))
+        odds = logit(np.exp(log_chances.clip(*self.config.log_chance_range)))
         return np.where(np.isnan(positions[..., 0]), np.nan, odds)
 
     def chances(self, landmark: int) -> np.ndarray:
-        """0..1 for each cell. The best cell holds the chance of its whole peak, and the others are in proportion."""
+        """0..1 for each cell. The best cell holds its whole peak's probability, and the others are in proportion."""
         logits = self.logits[landmark]
         best = self.view.to_frame(np.array(np.unravel_index(logits.argmax(), logits.shape)))
-        peak = Heatmaps(logits[None], self.view).logits_at(best[None, None])
+        peak = Heatmaps(logits[None], self.view, self.config).logits_at(best[None, None])
         return (expit(peak.item()) * np.exp(logits - logits.max())).astype(np.float32)

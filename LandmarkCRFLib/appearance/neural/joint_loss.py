@@ -1,4 +1,7 @@
-"""The loss that trains a network, histogram potentials and their weights together (thesis appendix A)."""
+"""The loss that trains a network, histogram potentials and their weights together (thesis appendix A).
+
+A *rival* is a wrong labelling of low energy, which the right one must beat by a margin.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,13 +12,15 @@ from torch import nn
 
 from ...crf.field import Terms
 from ...crf.graph import FactorGraph
-from ...crf.histogram import BINS, OUTSIDE_SLOPE, bin_layout, parameters_of
+from ...crf.learning.topology import starting_edges
+from ...crf.potentials.histogram import Histogram
 from ...crf.solver import QUICK_NODE_LIMIT, solve_m_best
-from ...crf.topology import starting_edges
 from ...geometry.procrustes import mean_shape, typical_distances
-from ..protocol import Example
+from ..examples import Example
 from .batches import Batch
+from .config import NetworkConfig
 from .heatmaps import heatmap_loss, strongest_peaks
+from .training import HeatmapObjective
 
 RIVALS = 10
 MARGIN = 1.0  # for each potential
@@ -35,10 +40,10 @@ class Energies(NamedTuple):
     wrong: np.ndarray  # (landmark, label): which wrong hypotheses exist
 
 
-def interpolated(tables: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-    """Linear interpolation of `tables` (table, *grid) at `places` (table, place, axis). The border repeats."""
+def interpolated(tables: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
+    """Linear interpolation of `tables` (table, *grid) at `indices` (table, point, axis). The border repeats."""
     last = torch.tensor(tables.shape[1:], device=tables.device) - 1
-    grid = (2 * places / last - 1).flip(-1).reshape(len(tables), *[1] * (len(last) - 1), -1, len(last))
+    grid = (2 * indices / last - 1).flip(-1).reshape(len(tables), *[1] * (len(last) - 1), -1, len(last))
     return nn.functional.grid_sample(tables[:, None], grid, padding_mode="border", align_corners=True).flatten(1)
 
 
@@ -65,38 +70,41 @@ def rival_loss(energies: Energies, weights: torch.Tensor) -> torch.Tensor:
     pairs = energies.pairs[np.arange(len(edges)), labels[:, edges[:, 0]], labels[:, edges[:, 1]]]
     each = torch.cat([unary, pairs], 1)
     annotated, right, wrong = each[_ANNOTATED], each[_RIGHT], each[2:]
-    astray = rivals != _RIGHT
-    astray = np.concatenate([astray, astray[:, edges].any(-1)], 1)
-    margins = torch.tensor(MARGIN * astray, dtype=torch.float32, device=each.device)
+    differs = rivals != _RIGHT
+    differs = np.concatenate([differs, differs[:, edges].any(-1)], 1)
+    margins = torch.tensor(MARGIN * differs, dtype=torch.float32, device=each.device)
     states = (margins.sum(1) + (right - wrong) @ weights).relu()
     potentials = ((margins + annotated - wrong).relu() * (margins > 0)).sum(1)
     return (states + potentials).sum() / max(1, len(rivals))
 
 
-class JointObjective(nn.Module):
-    """Histograms along the shortest tree through the landmarks, which is a chain for a spine. They start flat."""
+class JointObjective(HeatmapObjective):
+    """Histograms along the landmarks' minimum spanning tree, which is a chain for a spine. They start flat."""
 
     first: torch.Tensor
     width: torch.Tensor
 
-    def __init__(self, examples: Sequence[Example], spacing: float, radius: float, scale_free: bool) -> None:
-        """`spacing` is the cells'. A `scale_free` CRF has a latent scale, and measures vectors at the mean size."""
+    def __init__(
+        self, examples: Sequence[Example], config: NetworkConfig, radius: float, has_latent_scale: bool
+    ) -> None:
+        """A CRF with a latent scale measures vectors at the mean size. A hypothesis within `radius` is right."""
         super().__init__()
+        self._potential, self._peak_depth, spacing = Histogram(), config.peak_depth, config.spacing
         shapes = np.array([example.points for example in examples])
-        sizes = np.array([pose.scale if scale_free else 1.0 for pose in mean_shape(shapes)[1]])
+        sizes = np.array([pose.scale if has_latent_scale else 1.0 for pose in mean_shape(shapes)[1]])
         shapes /= sizes[:, None, None]
         self._cell_sizes = {id(example): spacing / size for example, size in zip(examples, sizes, strict=True)}
         self._radius, (_, count, dimension) = radius / spacing, shapes.shape
         self.edges = starting_edges("tree", typical_distances(shapes), 0, np.empty(0))
         vectors = (shapes[:, self.edges[:, 1]] - shapes[:, self.edges[:, 0]]).T
-        for name, values in zip(("first", "width"), bin_layout(vectors, spacing / 2), strict=True):
+        for name, values in zip(("first", "width"), self._potential.bin_layout(vectors, spacing / 2), strict=True):
             self.register_buffer(name, torch.tensor(values.T, dtype=torch.float32))
-        self._bins = (BINS[dimension],) * dimension
+        self._bins = (self._potential.bins(dimension),) * dimension
         self.bins = nn.Parameter(torch.zeros(len(self.edges), int(np.prod(self._bins))))
         self.log_weights = nn.Parameter(torch.zeros(count + len(self.edges)))
 
     def forward(self, outputs: list[torch.Tensor], batch: Batch, done: float) -> torch.Tensor:
-        """Eq. A.3, plus each potential's energy at the annotation, which teaches absence and gives true chances."""
+        """Eq. A.3, plus each potential's energy at the annotation, which trains absence and calibrates the heatmaps."""
         count, share = batch.points.shape[1], float(np.interp(done, _RIVALS_FADE_IN, (0, 1)))
         total = heatmap_loss(outputs, batch.points, batch.known) * batch.known.size
         with torch.autocast(total.device.type, enabled=False):
@@ -111,16 +119,17 @@ class JointObjective(nn.Module):
         return total / batch.known.size
 
     def terms(self) -> tuple[Terms, ...]:
-        """For the CRF, with each histogram's weight, relative to the unary ones, worked in."""
+        """The histograms for the CRF, each multiplied by its weight relative to the unary ones."""
         if not len(self.edges):
             return ()
         logs, tables = self.log_weights.detach(), self._tables().detach()
         weights = (logs[-len(tables) :] - logs[: -len(tables)].mean()).exp()
-        parameters = parameters_of(self.first.numpy().T, self.width.numpy().T, (tables * weights[:, None]).numpy())
-        return (Terms("histogram", self.edges, parameters),)
+        energies = (tables * weights[:, None]).numpy()
+        parameters = Histogram.parameters_of(self.first.numpy().T, self.width.numpy().T, energies)
+        return (Terms("histogram", self._potential, self.edges, parameters),)
 
     def _tables(self) -> torch.Tensor:
-        """Eq. A.2. Neighbouring bins share what they learn, for few cases leave most bins unvisited."""
+        """Eq. A.2. The bins are smoothed, since few cases leave most of them without a gradient."""
         values = self.bins.reshape(len(self.bins), *self._bins)
         for axis, length in enumerate(self._bins, 1):
             steps = torch.arange(length, device=values.device)
@@ -131,20 +140,21 @@ class JointObjective(nn.Module):
         self, logits: torch.Tensor, points: np.ndarray, present: np.ndarray, joined: np.ndarray, example: Example
     ) -> Energies:
         """Of the `present` landmarks and the edges `joined` between them. Eq. A.1's denominator cancels in eq. A.3."""
-        peaks = strongest_peaks(logits.detach().cpu().numpy(), _HYPOTHESES)
+        peaks = strongest_peaks(logits.detach().cpu().numpy(), _HYPOTHESES, self._peak_depth)
         distances = np.linalg.norm(peaks - points[:, None], axis=-1)
         nearest = np.arange(len(peaks)), np.nan_to_num(distances, nan=np.inf).argmin(1)
         right = np.where(distances[nearest][:, None] < self._radius, peaks[nearest], points)
         positions = np.concatenate([points[:, None], right[:, None], np.nan_to_num(peaks)], 1)
-        places = torch.tensor(positions, dtype=torch.float32, device=logits.device)
+        indices = torch.tensor(positions, dtype=torch.float32, device=logits.device)
         edges, labels = (np.cumsum(present) - 1)[self.edges[joined]], positions.shape[1]
-        vectors = (places[edges[:, 1], None] - places[edges[:, 0], :, None]) * self._cell_sizes[id(example)]
+        vectors = (indices[edges[:, 1], None] - indices[edges[:, 0], :, None]) * self._cell_sizes[id(example)]
         pairs = self.pair_energies(joined, vectors.flatten(1, 2)) if len(joined) else vectors[..., 0]
         wrong = np.pad(distances >= self._radius, [(0, 0), (2, 0)])
-        return Energies(-interpolated(logits, places), pairs.reshape(len(edges), labels, labels), edges, wrong)
+        return Energies(-interpolated(logits, indices), pairs.reshape(len(edges), labels, labels), edges, wrong)
 
     def pair_energies(self, rows: np.ndarray, vectors: torch.Tensor) -> torch.Tensor:
         """The histograms of those `rows` of the edges, at `vectors` (edge, vector, axis)."""
-        places = (vectors - self.first[rows, None]) / self.width[rows, None]
-        outside = (places - places.clamp(0, self._bins[0] - 1)).abs().sum(-1)
-        return interpolated(self._tables()[rows].reshape(-1, *self._bins), places) + OUTSIDE_SLOPE * outside
+        indices = (vectors - self.first[rows, None]) / self.width[rows, None]
+        outside = (indices - indices.clamp(0, self._bins[0] - 1)).abs().sum(-1)
+        inside = interpolated(self._tables()[rows].reshape(-1, *self._bins), indices)
+        return inside + self._potential.outside_slope * outside

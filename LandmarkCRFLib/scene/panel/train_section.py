@@ -9,8 +9,9 @@ import ctk
 import qt
 from slicer.i18n import tr as _
 
+from ...appearance.registry import DEFAULT_LOCALIZER, LOCALIZERS
 from ...errors import InputError
-from ..base_logic import LOCALIZERS, ModelInfo, needsTorch
+from ..base_logic import ModelInfo, needsTorch
 from ..jobs import Job
 from ..points import labelsOf
 from ..segments import masksOf
@@ -64,7 +65,7 @@ class TrainSection(Section):
         ui.addButton.enabled = bool(self.selection.volumes and annotation and hasFolder)
         for button in (ui.trainButton, ui.trainSegmenterButton, ui.crossButton):
             button.enabled = hasFolder and not self.activity.busy
-        ui.localizerBox.currentIndex = LOCALIZERS.index(self._localizer())
+        ui.localizerBox.currentIndex = list(LOCALIZERS).index(self._localizer())
         ui.reportButton.visible = ui.reportButton.enabled = bool(self.settings["Report"])
         ui.reinstallButton.enabled = not self.activity.busy
 
@@ -110,10 +111,10 @@ class TrainSection(Section):
         return {"settings": {} if effort == 1 else {"effort": effort}, "warn": False}
 
     def _localizer(self) -> str:
-        return name if (name := self.settings["Localizer"]) in LOCALIZERS else LOCALIZERS[0]
+        return name if (name := self.settings["Localizer"]) in LOCALIZERS else DEFAULT_LOCALIZER
 
     def _onLocalizerChosen(self) -> None:
-        self.settings["Localizer"] = LOCALIZERS[self.ui.localizerBox.currentIndex]
+        self.settings["Localizer"] = list(LOCALIZERS)[self.ui.localizerBox.currentIndex]
 
     def _torchReason(self, masks: bool) -> str:
         if masks:

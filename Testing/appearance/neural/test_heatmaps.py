@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy.special import expit
 
-from LandmarkCRFLib.appearance.neural.combined import merged
+from LandmarkCRFLib.appearance.neural.config import NetworkConfig
 from LandmarkCRFLib.appearance.neural.heatmaps import Heatmaps, heatmap_loss
 from LandmarkCRFLib.appearance.view import View
 
@@ -37,16 +37,9 @@ def test_peaks_come_between_cells_with_their_share_of_the_chance(shape):
     # Chances of 0.2 and 0.6 leave 0.2 for "absent", whose logit is zero.
     logits = np.log(bells[0] / bells[0].sum() + 3 * bells[1] / bells[1].sum()).astype(np.float32)
     view = View(shape, np.full(len(shape), 10.0), 2 * np.eye(len(shape)))
-    heatmaps = Heatmaps(np.array([logits, logits - 20]), view)
+    heatmaps = Heatmaps(np.array([logits, logits - 20]), view, NetworkConfig(2, 1, 2.0, 2, 0, shape, (8,), 1, 4, 1))
     positions, odds = heatmaps.hypotheses(4)
     assert positions[0, :2] == pytest.approx(view.to_frame(peaks[::-1]), abs=0.1)
     assert expit(odds[0, :2, 0]) == pytest.approx([0.6, 0.2], abs=0.03)
     assert np.isnan(positions[:, 2:]).all() and np.isnan(odds[:, 2:]).all()
     assert heatmaps.chances(0).max() == pytest.approx(0.6, abs=0.03) and heatmaps.chances(1).max() < 1e-6
-
-
-def test_merging_averages_the_same_place_and_keeps_the_others():
-    first = np.array([[[0.0, 0], [10, 0], [np.nan, np.nan]]])
-    second = np.array([[[20.0, 0], [1.5, 0], [0, 1]]])
-    both = merged(first, second, 2)[0]
-    assert both[np.isfinite(both[:, 0])].tolist() == [[0, 0.5], [10, 0], [20, 0], [1.5, 0]]

@@ -1,20 +1,20 @@
 """Training patches and sliding windows keep the image and the points together."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from torch import nn
 
 from LandmarkCRFLib.appearance.augmentation import Augmentation
+from LandmarkCRFLib.appearance.examples import Example
+from LandmarkCRFLib.appearance.neural.architectures import PoseMachine
 from LandmarkCRFLib.appearance.neural.batches import Sampler, deformed
-from LandmarkCRFLib.appearance.neural.design import Design
+from LandmarkCRFLib.appearance.neural.config import NetworkConfig
 from LandmarkCRFLib.appearance.neural.detector import NetworkDetector, window_starts
-from LandmarkCRFLib.appearance.neural.training import HELD_BACK_UNTIL, HeatmapObjective, train_network
-from LandmarkCRFLib.appearance.protocol import Example
+from LandmarkCRFLib.appearance.neural.localizers import PoseMachineLocalizer
+from LandmarkCRFLib.appearance.neural.training import HELD_OUT_UNTIL, HeatmapObjective, train_network
 from LandmarkCRFLib.appearance.view import whole_view
-from LandmarkCRFLib.appearance.working_image import WorkingImage
+from LandmarkCRFLib.appearance.working_image import Preprocessing
 from LandmarkCRFLib.data.scan import read_scan
 from LandmarkCRFLib.networks.fitting import Budget
 from LandmarkCRFLib.progress import silent
@@ -33,11 +33,11 @@ def centre_of(values):
 
 def example_with(point, shape, patient=0):
     scan = read_scan(sitk.GetImageFromArray(blob(shape, point, 2.5).T.copy(), isVector=False))
-    return Example(WorkingImage.of(scan, [1.0, 1.0]), np.array([point]), np.array([True]), patient, 0)
+    return Example(Preprocessing((1.0, 1.0)).apply(scan), np.array([point]), np.array([True]), patient, 0)
 
 
-def design_with(patch):
-    return Design("cpm", 1, 1, 2.0, 2, 0, patch, (8, 8), 2, 3)
+def config_with(patch, max_window=1):
+    return NetworkConfig(1, 1, 2.0, 2, 0, patch, (8, 8), 2, 3, max_window)
 
 
 @pytest.mark.parametrize("shape", [(60, 90), (20, 40, 50)])
@@ -53,7 +53,7 @@ def test_an_elastic_deformation_moves_points_with_the_image(shape):
 @pytest.mark.parametrize(("shape", "patch"), [((70, 90), (20, 24)), ((30, 50, 40), (18, 14, 16))])
 def test_a_patch_shows_the_landmark_where_it_says(shape, patch):
     example = example_with(0.4 * np.array(shape), shape)
-    batch = Sampler(design_with(patch), AUGMENTATION, 0.04, 30).draw([example], np.random.default_rng(0))
+    batch = Sampler(config_with(patch), AUGMENTATION, 0.04, 30).draw([example], np.random.default_rng(0))
     well_inside = ((batch.points[:, 0] > 3) & (batch.points[:, 0] < np.array(patch) - 4)).all(1)
     assert well_inside.sum() >= 4 and np.isfinite(batch.points[:, 0, 0]).mean() > 0.7
     for (inside, image), point in zip(batch.images[well_inside], batch.points[well_inside, 0], strict=True):
@@ -61,7 +61,7 @@ def test_a_patch_shows_the_landmark_where_it_says(shape, patch):
 
 
 def test_each_halving_halves_the_voxels():
-    sampler, example = Sampler(design_with((20, 24)), AUGMENTATION, 0, 4), example_with((9.0, 9.0), (30, 30))
+    sampler, example = Sampler(config_with((20, 24)), AUGMENTATION, 0, 4), example_with((9.0, 9.0), (30, 30))
     shapes = [sampler.draw([example], np.random.default_rng(0), halvings).images.shape for halvings in range(4)]
     assert shapes == [(4, 2, 40, 48), (2, 2, 40, 48), (2, 2, 40, 24), (2, 2, 20, 24)]
 
@@ -80,34 +80,36 @@ class Brightness(nn.Module):
 def test_windows_add_up_to_one_pass_and_never_grow(shape, patch):
     point = 0.37 * np.array(shape)
     image, network = example_with(point, shape).image, Brightness()
-    sliding = NetworkDetector(network, design_with(patch))
-    whole = NetworkDetector(Brightness(), replace(design_with((30,) * len(shape)), architecture="unet"))
+    sliding = NetworkDetector(network, config_with(patch))
+    whole = NetworkDetector(Brightness(), config_with((30,) * len(shape), max_window=4))
     in_windows, at_once = (each.heatmaps(image, whole_view(image, 1.0), 1.0).logits for each in (sliding, whole))
     assert in_windows == pytest.approx(at_once, abs=1e-4)
     assert len(network.seen) > 5 and set(network.seen) == {tuple(2 * length for length in patch)}
-    assert sliding.propose(image).positions[0, 0] == pytest.approx(point, abs=1.5)  # the blob has a flat top
+    assert PoseMachineLocalizer(sliding).propose(image).positions[0, 0] == pytest.approx(
+        point, abs=1.5
+    )  # the blob has a flat top
 
 
 def test_windows_lie_at_most_a_third_apart():
-    assert window_starts(96, 48) == [0, 16, 32, 48]
-    assert window_starts(50, 48) == [0, 2]
-    assert window_starts(40, 48) == [-4]
+    assert window_starts(96, 48, 1 / 3) == [0, 16, 32, 48]
+    assert window_starts(50, 48, 1 / 3) == [0, 2]
+    assert window_starts(40, 48, 1 / 3) == [-4]
 
 
-def test_the_early_network_knows_nothing_of_the_unseen_patients():
+def test_the_snapshot_knows_nothing_of_the_unseen_patients():
     class Watched(HeatmapObjective):
         def forward(self, outputs, batch, done):
             patients.append({example.patient for example in batch.examples})
             return super().forward(outputs, batch, done)
 
     def trained_on(examples):
-        sampler = Sampler(design_with((8, 8)), AUGMENTATION, 0, 6)
-        return train_network(examples, sampler, Watched(), Budget(1, 8), 0.01, 0, silent)
+        sampler = Sampler(config_with((8, 8)), AUGMENTATION, 0, 6)
+        return train_network(examples, PoseMachine, sampler, Watched(), Budget(1, 8), 0.01, 0, silent)
 
     examples, patients = [example_with((5.0 + k, 8.0), (16, 16), k // 2) for k in range(6)], []
     first = trained_on(examples)
-    (unseen,) = {example.patient for example in first.unseen}
-    assert [unseen in some for some in patients] == [step / 8 >= HELD_BACK_UNTIL for step in range(8)]
+    (unseen,) = {example.patient for example in first.held_out}
+    assert [unseen in some for some in patients] == [step / 8 >= HELD_OUT_UNTIL for step in range(8)]
     second = trained_on([example_with((3.0, 3.0), (16, 16), unseen) if e.patient == unseen else e for e in examples])
-    np.testing.assert_equal(first.early.arrays(), second.early.arrays())
-    assert not np.array_equal(*(trained.final.arrays()["head.layer.weight"] for trained in (first, second)))
+    np.testing.assert_equal(first.snapshot.save().arrays, second.snapshot.save().arrays)
+    assert not np.array_equal(*(trained.final.save().arrays["head.layer.weight"] for trained in (first, second)))

@@ -1,0 +1,1 @@
+"""Gradient-boosted regression trees over differences of two features."""

@@ -1,0 +1,1 @@
+"""The localizer `trees+unet`. Importing it imports torch."""

@@ -1,0 +1,1 @@
+"""The default localizer: boosted trees propose candidates, and a multilayer perceptron classifies them."""

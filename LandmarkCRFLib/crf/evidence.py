@@ -1,0 +1,47 @@
+"""What the CRF observes of an image."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+MISSING = 0
+"""The label of a landmark that is not placed. Label k > 0 is its k-th hypothesis."""
+
+
+class FieldOfView(NamedTuple):
+    """The box that an image covers: the unit cube, mapped by `edges` (one a column) and moved to `corner`."""
+
+    corner: np.ndarray
+    edges: np.ndarray
+
+    def scaled(self, factor: float) -> "FieldOfView":
+        """The box with all coordinates multiplied by `factor`."""
+        return FieldOfView(self.corner * factor, self.edges * factor)
+
+    def normals(self) -> np.ndarray:
+        """One unit row for each pair of opposite faces."""
+        rows = np.linalg.inv(self.edges)
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+    def depths(self, points: np.ndarray) -> np.ndarray:
+        """The distance of `points` (..., axis) from the nearer face of each pair; negative outside."""
+        normals = self.normals()
+        along = (points - self.corner) @ normals.T
+        return np.minimum(along, np.diag(normals @ self.edges) - along)
+
+    def clamp(self, points: np.ndarray) -> np.ndarray:
+        """`points` (..., axis), with those outside moved along the edges onto the box."""
+        return np.clip((points - self.corner) @ np.linalg.inv(self.edges).T, 0, 1) @ self.edges.T + self.corner
+
+
+class Evidence(NamedTuple):
+    """A localizer's hypotheses for one image, and the image's extent. Unused hypotheses are NaN."""
+
+    positions: np.ndarray  # (landmark, hypothesis, axis)
+    logits: np.ndarray  # (landmark, hypothesis, source)
+    field_of_view: FieldOfView
+
+    def points(self, labels: np.ndarray) -> np.ndarray:
+        """The position (landmark, axis) that each landmark's label stands for; NaN where it is missing."""
+        chosen = self.positions[np.arange(len(labels)), labels - 1]
+        return np.where((labels == MISSING)[:, None], np.nan, chosen)

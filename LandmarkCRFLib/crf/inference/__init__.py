@@ -1,0 +1,1 @@
+"""Minimizing the energy: `decoder.py` for an image, on top of `solver.py` for any factor graph."""

@@ -1,0 +1,1 @@
+"""Choosing the graph, and learning its weights and missing energies."""

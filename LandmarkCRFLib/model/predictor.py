@@ -1,0 +1,202 @@
+"""The way from a scan to a result: pose, preprocessing, hypotheses, CRF, precision stage, confidence."""
+
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import SimpleITK as sitk
+from msgspec import Meta
+
+from ..appearance.precision.stage import PrecisionStage
+from ..appearance.protocol import Localizer, ModelShape
+from ..appearance.registry import localizer_named
+from ..appearance.working_image import MAX_GRID_POINTS, Length, Preprocessing, WorkingImage
+from ..components import Component, Schema
+from ..confidence.features import agree
+from ..confidence.logistic import ConfidenceModel
+from ..crf.evidence import Evidence
+from ..crf.inference.decoder import Decoder, Estimate
+from ..data.scan import Scan
+from ..errors import InputError
+from ..geometry.procrustes import Pose
+from ..pose.search import PoseSearch
+from .result import InferenceState, Pins, Result
+
+
+class PredictorConfig(Schema, frozen=True):
+    """The constants of the steps between the components."""
+
+    FORMAT = "predictor"
+
+    localizer: str  # its name in the registry
+    radius: Length  # two answers within it are the same
+    energy_unit: Annotated[float, Meta(gt=0)]  # the margin that the CRF was learned with
+    mm_per_unit: Annotated[float, Meta(gt=0)] | None  # the median of the training cases, if all have one
+    rescaling_threshold: float = 0.1  # a picture is rescaled if the log of its pixel size differs by more
+    alternative_penalties: tuple[float, ...] = (0.25, 0.5, 1.0, 1.0, 2.0, 2.0, 4.0, 4.0, 8.0, 8.0)  # in energy units
+
+
+class _Attempt(NamedTuple):
+    """The CRF's answer under one pose."""
+
+    pose: Pose
+    estimate: Estimate
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """The trained components, in the order in which `predict` uses them."""
+
+    names: tuple[str, ...]  # of the landmarks
+    config: PredictorConfig
+    preprocessing: Preprocessing
+    pose_search: PoseSearch | None
+    localizer: Localizer
+    decoder: Decoder
+    precision: PrecisionStage
+    confidence: ConfidenceModel
+
+    def predict(self, scan: Scan, conservative: float) -> Result:
+        """Find the landmarks in a scan of the right dimension, channels and unit.
+
+        Raises:
+            InputError: If the scan is too large for the working grid.
+        """
+        self._require_bounded_grid(scan)
+        if self.pose_search:
+            pose, estimate = self._search_pose(scan, self.pose_search)
+            image = self.preprocessing.apply(scan, pose.scale).transformed(pose.inverse)
+            if conservative:  # poses are compared as learned, since all are alike where little is placed
+                estimate = self.decoder.decode(estimate.evidence, None, conservative)
+        else:
+            pose = Pose(np.eye(scan.geometry.dimension), self._magnification(scan))
+            image = self.preprocessing.apply(scan, pose.scale).transformed(pose.inverse)
+            estimate = self.decoder.decode(self._evidence(image), None, conservative)
+        return self._result(InferenceState(scan.geometry, pose, image, estimate.evidence), estimate, {}, conservative)
+
+    def _require_bounded_grid(self, scan: Scan) -> None:
+        geometry, spacing = scan.geometry, self.preprocessing.spacings[0]
+        extent = np.abs(geometry.affine[:-1, :-1]) @ geometry.size
+        smallest = 1 / self.pose_search.config.max_scaling if self.pose_search else self._magnification(scan)
+        if np.prod(np.ceil(extent / (spacing * smallest))) * len(scan.pixels) > MAX_GRID_POINTS:
+            raise InputError(
+                f"{scan.name}: it measures {' x '.join(f'{length:.4g}' for length in extent)} {geometry.unit}, too "
+                f"much for a model that works in steps of {spacing:g} {geometry.unit}; check its spacing, or crop it"
+            )
+
+    def _magnification(self, scan: Scan) -> float:
+        """How much larger a picture shows things than the training pictures did, if both pixel sizes are known."""
+        own, trained = scan.geometry.mm_per_unit, self.config.mm_per_unit
+        ratio = trained / own if trained and own else 1.0
+        return ratio if abs(np.log(ratio)) > self.config.rescaling_threshold else 1.0
+
+    def _search_pose(self, scan: Scan, search: PoseSearch) -> _Attempt:
+        """Decode the pose detector's best poses, then correct the one of least energy by the landmarks found in it."""
+
+        def attempt(pose: Pose, image: WorkingImage) -> _Attempt:
+            return _Attempt(pose, self.decoder.decode(self._evidence(image.transformed(pose.inverse))))
+
+        def best() -> _Attempt:
+            return min(attempts, key=lambda each: each.estimate.energy)
+
+        images = {scale: self.preprocessing.apply(scan, scale, levels=1) for scale in search.scales()}
+        attempts = [attempt(pose, images[pose.scale]) for pose in search.likeliest(images)]
+        for _ in range(search.config.corrections):
+            pose = search.corrected(best().pose, best().estimate.points, self.decoder.field.shape)
+            attempts.append(attempt(pose, self.preprocessing.apply(scan, pose.scale, levels=1)))
+        return best()
+
+    def _evidence(self, image: WorkingImage) -> Evidence:
+        """The localizer's hypotheses."""
+        positions, logits = self.localizer.propose(image)
+        # A strip narrower than the radius shows no anatomy, but a network can take its outline for some.
+        if np.sort(np.linalg.norm(image.edges, axis=0))[-2] < self.config.radius:
+            positions, logits = positions * np.nan, logits * np.nan
+        return Evidence(positions, logits, image.field_of_view)
+
+    def _precise_points(self, state: InferenceState, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+        """The estimate's points after the precision stage, which runs once for each position and leaves pins alone."""
+        pinned, points = estimate.pinned, estimate.points
+        keys = {k: (k, points[k].tobytes()) for k in np.flatnonzero(np.isfinite(points[:, 0]) & ~pinned).tolist()}
+        new = np.array([k in keys and keys[k] not in state.precise for k in range(len(points))])
+        precise, scatter = self.precision.apply(state.image, np.where(new[:, None], points, np.nan))
+        precise = state.image.field_of_view.clamp(precise)
+        for k, key in keys.items():
+            precise[k], scatter[k] = state.precise.setdefault(key, (precise[k].copy(), scatter[k]))
+        return np.where(pinned[:, None], points, precise), scatter
+
+    def _result(self, state: InferenceState, estimate: Estimate, pins: Pins, conservative: float) -> Result:
+        """Run the precision stage and the confidence model, and return to the image's own coordinates."""
+        precise, scatter = self._precise_points(state, estimate)
+        chances = np.where(estimate.pinned, 1.0, self.confidence.predict(self.decoder, estimate, precise, scatter))
+        points = precise @ (state.pose.scale * state.pose.rotation).T
+        positions = [None if np.isnan(point[0]) else tuple(point) for point in state.geometry.to_user(points).tolist()]
+        return Result(
+            positions=dict(zip(self.names, positions, strict=True)) | dict(pins),
+            confidence=dict(zip(self.names, chances.tolist(), strict=True)),
+            pins=dict(pins),
+            conservative=conservative,
+            proven=bool(estimate.proven),
+            points=points,
+            state=state,
+            estimate=estimate,
+            solver=self,
+        )
+
+    def solve(self, state: InferenceState, pins: Pins, conservative: float) -> Result:
+        """Decode an image's hypotheses again, with `pins` in user coordinates."""
+        aligned = {
+            self.names.index(name): None if pin is None else state.pose.inverse @ state.geometry.from_user([pin])[0]
+            for name, pin in pins.items()
+        }
+        return self._result(state, self.decoder.decode(state.evidence, aligned, conservative), pins, conservative)
+
+    def alternatives(self, result: Result, most: int) -> list[Result]:
+        """Up to `most` diverse solutions by rising energy, each distinct from `result` and from the others."""
+        state, penalties = result.state, self.config.energy_unit * np.array(self.config.alternative_penalties)
+        solutions = self.decoder.diverse_solutions(result.estimate, penalties, cumulative=True)
+        seen, found = [self._precise_points(state, result.estimate)[0]], list[Result]()
+        for solution in sorted(solutions, key=lambda each: each.energy):
+            if len(found) >= most:
+                break
+            # Compared after the precision stage, which can bring two hypotheses to one position.
+            estimate = self.decoder.refine(solution, result.conservative)
+            points = self._precise_points(state, estimate)[0]
+            if not any(agree(points, other, self.config.radius).all() for other in seen):
+                seen.append(points)
+                found.append(self._result(state, estimate, result.pins, result.conservative))
+        return found
+
+    def heatmap(self, state: InferenceState, landmark: int) -> sitk.Image:
+        """The localizer's heatmap of `landmark`, placed in the image's physical space."""
+        values, view = self.localizer.heatmap(state.image, landmark)
+        affine = np.eye(state.geometry.dimension + 1)
+        affine[:-1] = state.pose.scale * state.pose.rotation @ np.column_stack([view.steps, view.origin])
+        return state.geometry.image_of(values, affine)
+
+    def save(self) -> Component:
+        """The stored form, with one part for each component."""
+        parts = {
+            "preprocessing": Component.of(self.preprocessing),
+            **({"pose": self.pose_search.save()} if self.pose_search else {}),
+            "localizer": self.localizer.save(),
+            "crf": self.decoder.save(),
+            "precision": self.precision.save(),
+            "confidence": self.confidence.save(),
+        }
+        return Component.of(self.config, parts=parts)
+
+    @classmethod
+    def load(cls, stored: Component, names: tuple[str, ...], channels: int, dimension: int) -> "Predictor":
+        """The inverse of `save`. Raises ValueError or LookupError for content that does not fit the other arguments."""
+        config, parts = stored.config(PredictorConfig), stored.parts
+        preprocessing = parts["preprocessing"].config(Preprocessing)
+        shape = ModelShape(len(names), channels, dimension, preprocessing.spacings[0])
+        pose_search = PoseSearch.load(parts["pose"], shape) if "pose" in parts else None
+        localizer = localizer_named(config.localizer).load(parts["localizer"], shape)
+        decoder = Decoder.load(parts["crf"], len(names), dimension, len(localizer.sources))
+        precision = PrecisionStage.load(parts["precision"], shape)
+        if precision.config.spacings != preprocessing.spacings[1:]:
+            raise ValueError("its precision stage must read the levels that its preprocessing makes")
+        confidence = ConfidenceModel.load(parts["confidence"], len(names))
+        return cls(names, config, preprocessing, pose_search, localizer, decoder, precision, confidence)
