@@ -42,7 +42,7 @@ def stored(version, name):
 
 
 def model_answers(model, version, question):
-    """What the model finds in the question's `images`: unaided, with each of its `pins`, and when conservative."""
+    """What the model finds in the question's `images`: unaided, with each of its pins, and when conservative."""
     images, options = [version / image for image in question["images"]], {"spacing_mm": question["spacing_mm"]}
     result = model.predict(images, **options)
     pinned = result.resolve(question["pin"])
@@ -53,6 +53,7 @@ def model_answers(model, version, question):
         "pinned": _result(pinned),
         "pinned_alternatives": [_result(other) for other in pinned.alternatives()],
         "absent_pin": _result(absent),
+        "stray_pin": _result(result.resolve(question["stray_pin"])),
         "both_pins": _result(pinned.resolve(question["absent_pin"])),
         "conservative": [_result(result.resolve({}, conservative=level)) for level in (0.2, 0.5, 0.8)],
         "predicted_conservative": _result(model.predict(images, conservative=0.5, **options)),
@@ -171,4 +172,5 @@ def _heatmap(image):
         "sum": float(values.sum()),
         "sum_of_squares": float(np.square(values).sum()),
         "centre_index": centre.tolist(),
+        "nonzero_centre_index": np.argwhere(values).mean(0).tolist(),
     }

@@ -91,32 +91,36 @@ class Family(NamedTuple):
 
     dimension: int
     convert: Callable[..., Case]
-    fine_spacing: tuple[float, ...] | None = None  # of one more new image, which must be shrunk to the working grid
+    further: tuple[tuple[str, dict], ...] = ()  # the names and phantom options of more new images
     landmarks: int = 4
 
 
+# A fine image must be shrunk to the working grid, and only a wide one reaches every step of the trees' cascade.
 FAMILIES = {
-    "slice": Family(2, upright, (0.45, 0.6)),
+    "slice": Family(2, upright, (("fine", {"spacing": (0.45, 0.6)}), ("wide", {"spacing": 4, "size": (360, 360)}))),
     "channels": Family(2, two_channels),
     "picture": Family(2, picture),
     "oblique": Family(2, oblique_slice),
     "posed": Family(2, posed, landmarks=7),  # more than the pose detector looks for
-    "volume": Family(3, upright, (4.0, 1.3, 1.3)),
+    "volume": Family(3, upright, (("fine", {"spacing": (4, 1.3, 1.3)}),)),
     "posed-volume": Family(3, posed),
 }
 
 _SMALL = {"effort": 0.15, "folds": 2, "trees": 24, "precision_trees": 16}
 _NETWORK = {"steps": 150, "widths": [8, 12]}
 MODELS = {  # name: family, settings
-    "trees": ("slice", {"spacing": 2.5, "precision_spacings": [2, 1.2]}),
+    "trees": ("slice", {"spacing": 2.5, "trees": 60, "precision_spacings": [2, 1.2]}),
     "pictures": ("picture", {"potentials": ["density", "distance", "in-view"], "topology": "chain", "reach": [12, 14]}),
     "pose": (
         "posed",
         {"search_rotation": 180, "search_scaling": 1.6, "potentials": ["vector", "ratio", "relative-angle", "in-view"]},
     ),
     "unet": ("oblique", {"localizer": "unet", "spacing": 3, "network": _NETWORK | {"widths": [8, 12, 16]}}),
-    "cpm": ("slice", {"localizer": "cpm", "spacing": 3, "network": _NETWORK, "refinement": "refine"}),
-    "joint": ("slice", {"localizer": "joint", "spacing": 3, "network": _NETWORK}),
+    "cpm": (
+        "oblique",
+        {"localizer": "cpm", "spacing": 3, "network": _NETWORK | {"patch": [16, 20]}, "refinement": "refine"},
+    ),
+    "joint": ("picture", {"localizer": "joint", "spacing": 2, "network": _NETWORK}),
     "trees+unet": ("channels", {"localizer": "trees+unet", "spacing": 3, "reach": [8, 14], "network": _NETWORK}),
     "volume": (
         "volume",
@@ -177,7 +181,7 @@ def write_training_cases(family, folder):
 
 def new_phantoms(family):
     """Yields a name, an image and its positions. "cropped" lacks the top disc, and "noisy" the sacrum."""
-    dimension, fine_spacing = family.dimension, family.fine_spacing
+    dimension = family.dimension
     for seed, name in enumerate(("whole", "cropped", "noisy"), 100):
         image, positions = spine_phantom(seed, dimension, landmarks=family.landmarks, crop=False)
         rows = [image.TransformPhysicalPointToIndex(position)[-1] for position in positions.values()]
@@ -191,9 +195,9 @@ def new_phantoms(family):
             kept = slice(None)
         low, *_, high = sorted(range(image.GetSize()[-1])[kept])
         yield name, image[..., low : high + 1], positions
-    if fine_spacing:
-        image, positions = spine_phantom(103, dimension, landmarks=family.landmarks, spacing=fine_spacing, crop=False)
-        yield "fine", sitk.Cast(image, sitk.sitkInt16) * 9 - 300, positions
+    for name, options in family.further:
+        image, positions = spine_phantom(103, dimension, landmarks=family.landmarks, crop=False, **options)
+        yield name, sitk.Cast(image, sitk.sitkInt16) * 9 - 300, positions
 
 
 def write_images(version, name, family):
@@ -220,6 +224,7 @@ def store_model(version, name, family, settings, images):
     for case, files in images:
         # The pin is a level too high, so that other landmarks must give way.
         pins = {"pin": {"L4-L5": case.positions["L3-L4"]}, "absent_pin": {"L5-S1": None}}
+        pins["stray_pin"] = {"L3-L4": np.add(case.positions["L3-L4"], 20).tolist()}
         question = {"images": files, "spacing_mm": case.spacing_mm, "truth": case.positions} | pins
         with float32():
             cases.append({"question": question, "answers": model_answers(model, version, question)})

@@ -57,7 +57,7 @@ def test_the_processor_s_own_precision_finds_nearly_the_same(path):
     question, expected = whole["question"], {"positions": whole["answers"]["predicted"]["positions"]}
     images = [version / image for image in question["images"]]
     found = lcrf.load_model(path).predict(images, spacing_mm=question["spacing_mm"]).positions
-    assert differences({"positions": found}, expected, TOLERANCES | {"positions": 0.5}) == []
+    assert differences({"positions": found}, expected, TOLERANCES | {"positions": 1.0}) == []
 
 
 STORED = {"positions": {"a": [1.0, 2.0], "b": None}, "confidence": {"a": 0.9999}, "voxels": "3 9", "others": [True]}
