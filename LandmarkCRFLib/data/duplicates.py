@@ -1,6 +1,9 @@
-"""Finding the cases that hold the same voxels, whatever their file format, number type, axis order and flips."""
+"""Finding the cases that hold the same image, in any file format, number type, axis order, flip and intensity scale.
 
-import hashlib
+Each image is read once for a short descriptor that none of these change. Only images with matching descriptors are
+compared voxel by voxel.
+"""
+
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,8 +21,12 @@ from .cases import Case
 from .dataset import Dataset
 
 _READERS = 2  # images in memory at once
-_SAMPLES = 4096  # about as many voxels of an image are compared one by one
+_FREQUENCIES = 8  # cosine coefficients of each axis's intensity profile in a descriptor
+_DESCRIPTOR_TOLERANCE = 1e-3
+_ROUNDING = 1e-6  # the relative error that a few float32 operations leave in a rescaled copy
 _CHUNK_VOXELS = 1 << 16
+
+_Files = tuple[tuple[Path, ...], object]  # a case's images, and their signature as a cache key
 
 
 def find_duplicates(dataset: Dataset) -> Iterator[tuple[Case, Case | InputError]]:
@@ -34,14 +41,23 @@ def find_duplicates(dataset: Dataset) -> Iterator[tuple[Case, Case | InputError]
     sizes = {case: tuple(sorted(dataset.grids[case.name].size)) for case in dataset.cases}
     counts = Counter(sizes.values())
     cases = [case for case in dataset.cases if counts[sizes[case]] > 1]
+    files = [(case.images, file_signature(case.images) or object()) for case in cases]
     with ThreadPoolExecutor(_READERS) as pool:
-        digests = list(pool.map(_case_digest, cases))
-    first: dict[bytes, Case] = {}
-    for case, digest in zip(cases, digests, strict=True):
-        if isinstance(digest, InputError):
-            yield case, digest
-        elif (original := first.setdefault(digest, case)) is not case:
-            yield case, original
+        descriptors = list(pool.map(_descriptor_or_error, files))
+    originals: list[int] = []
+    known = np.empty((len(cases), max((len(one) for one in descriptors if isinstance(one, np.ndarray)), default=0)))
+    for index, (case, descriptor) in enumerate(zip(cases, descriptors, strict=True)):
+        if isinstance(descriptor, InputError):
+            yield case, descriptor
+            continue
+        distances = np.abs(known[: len(originals)] - descriptor).max(axis=1)
+        similar = (originals[row] for row in np.flatnonzero(distances < _DESCRIPTOR_TOLERANCE))
+        original = next((other for other in similar if _are_copies(files[other], files[index])), None)
+        if original is None:
+            known[len(originals)] = descriptor
+            originals.append(index)
+        else:
+            yield case, cases[original]
 
 
 def merge_duplicate_patients(dataset: Dataset) -> tuple[Dataset, list[tuple[Case, Case]]]:
@@ -70,45 +86,61 @@ def merge_duplicate_patients(dataset: Dataset) -> tuple[Dataset, list[tuple[Case
     return dataset.subset(cases), pairs
 
 
-def _case_digest(case: Case) -> bytes | InputError:
+def _descriptor_or_error(files: _Files) -> np.ndarray | InputError:
     try:
-        return _cached_digest(case.images, file_signature(case.images) or object())
+        return _case_descriptor(files)
     except InputError as error:
         return error
 
 
 @lru_cache(maxsize=100_000)
-def _cached_digest(images: tuple[Path, ...], signature: object) -> bytes:
-    """Cached until the files' `signature` changes, because the check, the folds and each training all need it."""
-    digest = hashlib.sha256()
-    for path in images:
-        pixels = open_image(path).read_pixels()
-        digest.update(ascii((sorted(pixels.shape), _checksum(pixels))).encode())
-        digest.update(_canonical_sample(pixels))
-    return digest.digest()
+def _case_descriptor(files: _Files) -> np.ndarray:
+    """Cached until the files change, because the check, the folds and each training all need it."""
+    return np.concatenate([_descriptor(_finite_pixels(path)) for path in files[0]])
 
 
-def _checksum(pixels: np.ndarray) -> int:
-    """A 32-bit sum over all voxels, which tells apart images that differ only between the samples.
+@lru_cache(maxsize=100_000)
+def _are_copies(first: _Files, second: _Files) -> bool:
+    channels = zip(first[0], second[0], strict=True)
+    return all(_is_copy(_finite_pixels(one), _finite_pixels(other)) for one, other in channels)
 
-    It adds float32 bit patterns as integers, because a floating-point sum depends on the order of the voxels.
+
+def _finite_pixels(path: Path) -> np.ndarray:
+    """The image's pixels, with the lowest finite value in place of NaN and infinity."""
+    pixels = open_image(path).read_pixels()
+    if pixels.dtype.kind != "f" or (finite := np.isfinite(pixels)).all():
+        return pixels
+    return np.where(finite, pixels, pixels[finite].min() if finite.any() else 0)
+
+
+def _descriptor(pixels: np.ndarray) -> np.ndarray:
+    """The low-frequency cosine coefficients of the mean intensity along each axis, as a unit vector.
+
+    Taking magnitudes makes it independent of flips, and sorting of the axes' order. It is zero for flat profiles.
     """
-    with np.errstate(all="ignore"):
+    coefficients = np.zeros((3, _FREQUENCIES))
+    for axis, side in enumerate(pixels.shape):
+        profile = pixels.mean(axis=tuple(other for other in range(pixels.ndim) if other != axis), dtype=float)
+        if np.ptp(profile) > 1e-12 * np.abs(profile).max():
+            cosines = np.cos(np.outer(np.arange(1, _FREQUENCIES + 1), (np.arange(side) + 0.5) * np.pi / side))
+            coefficients[axis] = np.abs(cosines @ (profile - profile.mean())) / side
+    return np.sort(coefficients, axis=0).ravel() / (np.linalg.norm(coefficients) or 1)
+
+
+def _is_copy(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether some axis order and flip of `second` equals `first`, once both are scaled to the range 0 to 1."""
+    lows, highs = np.array([(pixels.min(), pixels.max()) for pixels in (first, second)], dtype=float).T
+    ranges = highs - lows
+    if not ranges.all():
+        return not ranges.any() and sorted(first.shape) == sorted(second.shape)
+    tolerance = _ROUNDING * np.sum(np.maximum(np.abs(lows), np.abs(highs)) / ranges)
+
+    def matches(turned: np.ndarray) -> bool:
         chunks = np.nditer(
-            pixels, ["external_loop", "buffered"], op_dtypes=np.float32, casting="same_kind", buffersize=_CHUNK_VOXELS
+            [first, turned], ["external_loop", "buffered"], op_dtypes=[float, float], buffersize=_CHUNK_VOXELS
         )
-        # Whole numbers end in zero bits, which would shorten the checksum. The factor fills them.
-        patterns = (np.multiply(chunk, np.float32(np.pi)).view(np.uint32) for chunk in chunks)
-        return sum(int(some.sum(dtype=np.uint32)) for some in patterns) % 2**32
+        return all(np.abs((a - lows[0]) / ranges[0] - (b - lows[1]) / ranges[1]).max() <= tolerance for a, b in chunks)
 
-
-def _canonical_sample(pixels: np.ndarray) -> bytes:
-    """The values on a coarse grid, as bytes that no permutation or flip of the axes changes."""
-    axes = range(pixels.ndim)
-    step = max(round((pixels.size / _SAMPLES) ** (1 / pixels.ndim)), 1)
-    halves = [np.arange(0, (side + 1) // 2, step) for side in pixels.shape]
-    symmetric = [np.append(half, side - 1 - half[::-1]) for half, side in zip(halves, pixels.shape, strict=True)]
-    sample = pixels[np.ix_(*symmetric)].astype(float)
-    orders = [order for order in permutations(axes) if [pixels.shape[axis] for axis in order] == sorted(pixels.shape)]
-    flips = product([slice(None), slice(None, None, -1)], repeat=pixels.ndim)
-    return min(sample.transpose(order)[flip].tobytes() for flip in flips for order in orders)
+    orders = [order for order in permutations(range(second.ndim)) if second.transpose(order).shape == first.shape]
+    flips = product([slice(None), slice(None, None, -1)], repeat=second.ndim)
+    return any(matches(second.transpose(order)[flip]) for flip in flips for order in orders)

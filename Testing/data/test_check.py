@@ -134,7 +134,9 @@ def test_checking_again_reads_only_the_images_that_have_changed(tmp_path, monkey
     (tmp_path / "new").write_bytes((tmp_path / "c0.nrrd").read_bytes())
     (tmp_path / "new").replace(tmp_path / "c3.nrrd")
     assert summary(read_dataset(tmp_path)) == [("c3", "repeated", False)]
-    assert sorted(opened) == ["c0.nrrd", "c1.nrrd", "c2.nrrd", "c3.nrrd", "c3.nrrd"]
+    assert summary(read_dataset(tmp_path)) == [("c3", "repeated", False)]
+    assert sorted(opened[:4]) == ["c0.nrrd", "c1.nrrd", "c2.nrrd", "c3.nrrd"]
+    assert opened[4:] == ["c3.nrrd", "c0.nrrd", "c3.nrrd"]  # the changed one, then it and its match voxel by voxel
 
 
 @pytest.mark.parametrize(

@@ -55,3 +55,25 @@ def test_patients_who_share_an_image_are_merged(tmp_path):
     merged, found = merge_duplicate_patients(read_dataset(tmp_path))
     assert [case.patient for case in merged.cases] == list("aaaad")
     assert [(original.name, copy.name) for original, copy in found] == [("c0", "c2"), ("c1", "c3")]
+
+
+@pytest.mark.parametrize("size", [(41, 36, 50), (200, 151)])
+@pytest.mark.parametrize("dtype", ["i2", "f4"])
+def test_a_copy_with_shifted_or_scaled_intensities_is_found(tmp_path, size, dtype):
+    values, other = np.random.default_rng(0).uniform(0, 3000, (2, *size)).astype(dtype)
+    copies = [
+        values - 1024,
+        values * 3,
+        (values * 0.37 + 5000.1).astype("f4").T[::-1],
+        ((values - values.mean()) / values.std()).astype("f4"),
+        values / 3000.0,
+    ]
+    found = pairs(write(tmp_path, [values, *copies, other, values.astype("f4") ** 1.001]))
+    assert found == [(f"c{number + 1}", "c0") for number in range(len(copies))]
+
+
+def test_blank_images_and_ones_with_nan_are_compared(tmp_path):
+    holed = noise(9, 8, dtype="f4")
+    holed[2, 3] = np.nan
+    images = [np.zeros((9, 8)), holed, np.full((9, 8), 0.1), holed * 2 - 7]
+    assert pairs(write(tmp_path, images)) == [("c2", "c0"), ("c3", "c1")]
