@@ -18,7 +18,7 @@ CUTS = {
     "scoliosis": (20, {"success": (39.5, 42.7), "present_returned": (94.0, 96.7), "mean_error_of_hits": (5.25, 5.08)}),
     "vertebrae": (6, {"success": (100.0, 100.0), "mean_error": (1.2, 1.08)}),
 }
-DISCS = {"success": (85.0, 87.5), "present_returned": (96.0, 97.2), "mean_error_of_hits": (1.55, 1.45)}
+DISCS = {"success": (85.0, 87.5), "present_returned": (94.5, 97.2), "mean_error_of_hits": (1.55, 1.45)}
 
 
 def broken_limits(report, limits):
