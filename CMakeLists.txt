@@ -190,6 +190,8 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/io/images/reader.py
     LandmarkCRFLib/io/signatures.py
     LandmarkCRFLib/io/tables.py
+    LandmarkCRFLib/kernel_cache.py
+    LandmarkCRFLib/kernel_digest.py
     LandmarkCRFLib/kernels.py
     LandmarkCRFLib/limits.py
     LandmarkCRFLib/model/__init__.py
