@@ -241,6 +241,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/scene/panel/landmarks_section.py
     LandmarkCRFLib/scene/panel/localize_section.py
     LandmarkCRFLib/scene/panel/main.py
+    LandmarkCRFLib/scene/panel/node_selector.py
     LandmarkCRFLib/scene/panel/section.py
     LandmarkCRFLib/scene/panel/segment_section.py
     LandmarkCRFLib/scene/panel/selection.py

@@ -16,7 +16,7 @@ from .jobs import Job, Request, Steps
 from .landmark_rows import Landmark, landmarksOf
 from .localization import Localization, recordOf
 from .points import createPoints, labelsOf, volumesOf
-from .state.records import Choices, Index, LocalizationRecord
+from .state.records import HEATMAP_ATTRIBUTE, Choices, Index, LocalizationRecord
 from .volumes import (
     Node,
     Volumes,
@@ -224,6 +224,7 @@ class LandmarkCRFLogic(BaseLogic):
         image = yield from self._querySteps(localization.volumes, localization.record, "heatmap", {"name": name})
         volume = localization.volumes[0]
         heatmap = volumeFrom(image, f"{volume.GetName()} heatmap {name}", into if isInScene(into) else None)
+        heatmap.SetAttribute(HEATMAP_ATTRIBUTE, name)
         heatmap.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
         display = heatmap.GetDisplayNode()
         display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeIron")

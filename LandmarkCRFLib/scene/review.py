@@ -16,7 +16,16 @@ from .jobs import Request, Steps
 from .logic import LandmarkCRFLogic
 from .points import createPoints, indexPosition, isSamePlace, labelsOf, listsOf, setIndexPosition, volumesOf
 from .segmentation_logic import LandmarkCRFSegmentationLogic
-from .segments import addSegments, createSegmentation, digestsOf, masksOf, namesOf, segmentationsOf, setMask
+from .segments import (
+    addSegments,
+    createSegmentation,
+    digestsOf,
+    latestOwnSegmentation,
+    masksOf,
+    namesOf,
+    segmentationsOf,
+    setMask,
+)
 from .state.records import CHANNEL_ROLE, Index, ReviewedCase, VolumeRecord
 from .state.storage import readableRecord, writeRecord
 from .volumes import Node, indexToLps, isInScene, latest, mapAll, markAsReadFrom, originOf, requireInScene, volumeFrom
@@ -40,7 +49,7 @@ def openSteps(worker: Worker, item: ReviewItem, model: PathLike | None, segmente
     """The steps of `LandmarkCRFStudyLogic.openCase`."""
     identity = repr((str(item.images[0]), str(item.result), item.confidence))
     if volume := next((node for node in reviewedVolumes() if _identityOf(node) == identity), None):
-        return OpenCase(_channels(volume), latest(listsOf(volume)), latest(segmentationsOf(volume)))
+        return OpenCase(_channels(volume), latest(listsOf(volume)), latestOwnSegmentation(volume))
     files = {"images": list(map(str, item.images)), "result": item.result and str(item.result)}
     saved = yield Request("studies.read_case", files)
     volumes = [

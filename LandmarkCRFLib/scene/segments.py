@@ -11,8 +11,9 @@ from vtk.util import numpy_support
 from ..errors import InputError
 from ..geometry.masks import Mask
 from ..io.annotations.mask_files import segment_colour, split_labels
+from .points import volumesOf
 from .state.records import VOLUME_ROLE, segmentDigest
-from .volumes import Node, indexToRas, mapPoint
+from .volumes import Node, indexToRas, latest, mapPoint
 
 _LABELMAP = "Binary labelmap"
 
@@ -48,6 +49,14 @@ def volumeOf(segmentation: Node) -> Node | None:
 def segmentationsOf(volume: Node) -> list[Node]:
     """The segmentations whose reference volume is `volume`, including those of other modules."""
     return [node for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode") if volumeOf(node) == volume]
+
+
+def latestOwnSegmentation(volume: Node) -> Node | None:
+    """The last segmentation that this module has made with `volume` as its first channel, or None.
+
+    Another module's segments are never chosen unasked, since they would go into the training set.
+    """
+    return latest(node for node in segmentationsOf(volume) if volumesOf(node)[:1] == [volume])
 
 
 def namesOf(segmentation: Node) -> dict[str, str]:

@@ -283,7 +283,7 @@ def test_the_loop_with_two_channels(user, slice_set, tmp_path):
         slicer.util.updateVolumeFromArray(second, 255 - slicer.util.arrayFromVolume(first))
         user.choose("volumeSelector", first)
         assert not user["addButton"].isEnabled()
-        user.panel.inputs.selectors[1].setCurrentNode(second)
+        user.panel.inputs.selectors[1].widget.setCurrentNode(second)
 
     open_advanced(user)
     user.enter("channelsBox", 2)

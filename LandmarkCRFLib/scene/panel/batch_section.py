@@ -30,9 +30,8 @@ class BatchSection(Section):
         self._items: list[ReviewItem] = []
         self._version: object = None
         ui.imagesPath.filters = ui.resultsPath.filters = ctk.ctkPathLineEdit.Dirs
-        self.bind(ui.imagesPath, "currentPath", "currentPathChanged(QString)", "BatchImages")
-        self.bind(ui.resultsPath, "currentPath", "currentPathChanged(QString)", "BatchResults")
-        self.onUser(ui.resultsPath, "currentPathChanged(QString)", self._restartReview)
+        self.bindPath(ui.imagesPath, "BatchImages")
+        self.bindPath(ui.resultsPath, "BatchResults", self._restartReview)
         self.onButton(ui.localizeAllButton, self._localizeAll)
         self.onButton(ui.segmentAllButton, self._segmentAll)
         self.onButton(ui.previousButton, lambda: self._open(self._number - 1))

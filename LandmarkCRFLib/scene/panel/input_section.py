@@ -11,6 +11,7 @@ from ..state.schema import RecordError
 from ..volumes import Node, isPicture
 from . import views
 from .context import Context
+from .node_selector import NodeSelector
 from .section import Section
 
 
@@ -21,7 +22,7 @@ class InputSection(Section):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.selectors: list[Any] = []
+        self.selectors: list[NodeSelector] = []
         self._labels: list[Any] = []
         self._registerSelector(self.ui.volumeLabel, self.ui.volumeSelector)
         self.bind(self.ui.pixelSizeBox, "value", "valueChanged(double)", "PixelSize")
@@ -34,30 +35,34 @@ class InputSection(Section):
     def refresh(self) -> None:
         """Show a selector for each channel, and choose a first volume if none is chosen."""
         super().refresh()
-        if not self.selection.volume(0) and (first := views.shownVolume() or self._anyVolume()):
+        volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
+        free = filter(self._isFree, [views.shownVolume(), *volumes])
+        if not self.selection.volume(0) and (first := next(free, None)):
             self.selection.selectVolumeWithResults(first)
         count = self.settings["Channels"]
         while len(self.selectors) < count:
             self._addSelector()
         names = self.context.channelNames
         for channel, (label, selector) in enumerate(zip(self._labels, self.selectors, strict=True)):
-            label.visible = selector.visible = channel < count
-            selector.setCurrentNode(self.selection.volume(channel))
+            label.visible = selector.widget.visible = channel < count
+            selector.exclude(list(filter(self.selection.isHeatmap, volumes)))
+            selector.show(self.selection.volume(channel))
             if channel < count:
                 title = f"{names[channel]}:" if names else _("Channel {number}:").format(number=channel + 1)
                 label.text = title if count > 1 else _("Volume:")
         pictures = []
-        for volume in slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode"):
+        for volume in volumes:
             with suppress(RecordError):
                 if isPicture(volume):  # asked of every volume, to record it while its file's name still tells
                     pictures.append(volume)
         self.ui.pixelSizeLabel.visible = self.ui.pixelSizeBox.visible = self.selection.volume(0) in pictures
 
-    def _anyVolume(self) -> Node | None:
-        volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
-        heatmap = self.settings.node("Heatmap")
-        usable = (v for v in volumes if v.GetImageData() and not v.IsA("vtkMRMLLabelMapVolumeNode") and v != heatmap)
-        return next((volume for volume in usable if not volume.GetHideFromEditors()), None)
+    def _isFree(self, volume: Node | None) -> bool:
+        """Whether the volume is an image that the selectors list, and is not chosen for any channel."""
+        if not (volume and volume.GetImageData()) or volume.IsA("vtkMRMLLabelMapVolumeNode"):
+            return False
+        chosen = map(self.selection.volume, range(self.settings["Channels"]))
+        return not (volume.GetHideFromEditors() or self.selection.isHeatmap(volume) or volume in chosen)
 
     def _addSelector(self) -> None:
         label, selector = qt.QLabel(), slicer.qMRMLNodeComboBox()
@@ -68,16 +73,13 @@ class InputSection(Section):
     def _registerSelector(self, label: Any, selector: Any) -> None:
         channel = len(self.selectors)
         self._labels.append(label)
-        self.selectors.append(selector)
         selector.nodeTypes = ["vtkMRMLScalarVolumeNode"]
         selector.hideChildNodeTypes = ["vtkMRMLLabelMapVolumeNode"]
         selector.noneEnabled = True  # or it would choose by itself while a scene loads
         selector.addEnabled = selector.removeEnabled = False
-        selector.setMRMLScene(slicer.mrmlScene)
-        self.onUser(selector, "currentNodeChanged(vtkMRMLNode*)", lambda: self._onChosen(channel))
+        self.selectors.append(NodeSelector(selector, self.context, lambda volume: self._onChosen(channel, volume)))
 
-    def _onChosen(self, channel: int) -> None:
-        volume = self.selectors[channel].currentNode()
+    def _onChosen(self, channel: int, volume: Node | None) -> None:
         if channel == 0 and volume:
             self.selection.selectVolumeWithResults(volume)
         else:

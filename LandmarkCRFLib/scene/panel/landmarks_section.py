@@ -15,6 +15,7 @@ from ..volumes import Node
 from . import views
 from .context import Context
 from .landmark_table import LandmarkTable
+from .node_selector import NodeSelector
 from .section import Section
 from .watcher import PointWatcher
 
@@ -36,11 +37,7 @@ class LandmarksSection(Section):
         self.table = LandmarkTable(ui.table)
         self.watcher = PointWatcher(self._resolve, self.context.refreshSoon)
         self.selection.onPointsSelected = self._updateHeatmap
-        ui.pointsSelector.setMRMLScene(slicer.mrmlScene)
-        chosen = ui.pointsSelector.currentNode
-        self.onUser(
-            ui.pointsSelector, "currentNodeChanged(vtkMRMLNode*)", lambda: self.selection.selectPoints(chosen())
-        )
+        self._selector = NodeSelector(ui.pointsSelector, context, self.selection.selectPoints)
         self.onUser(ui.table, "cellClicked(int,int)", self._centre)  # also when the row was selected already
         self.onUser(ui.table, "currentCellChanged(int,int,int,int)", self._onRowChanged)
         self.onUser(ui.placeButton, "clicked()", self._place)
@@ -64,7 +61,7 @@ class LandmarksSection(Section):
         ui, points, record = self.ui, self.points, recordOf(self.points)
         lists = slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
         self.watcher.watch([other for other in lists if other == points or volumesOf(other)])
-        ui.pointsSelector.setCurrentNode(points)
+        self._selector.show(points)
         try:
             landmarks = landmarksOf(points) if points else []
         except RecordError:  # the panel's status line reports it

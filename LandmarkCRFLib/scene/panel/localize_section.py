@@ -33,7 +33,7 @@ class LocalizeSection(Section):
         ui = self.ui
         ui.modelPath.filters = ctk.ctkPathLineEdit.Files
         ui.modelPath.nameFilters = [_("LandmarkCRF models (*.lcrf)")]
-        self.bind(ui.modelPath, "currentPath", "currentPathChanged(QString)", "Model")
+        self.bindPath(ui.modelPath, "Model")
         self.onButton(ui.localizeButton, self._localize)
         self.onButton(ui.exampleButton, self._tryExample)
 

@@ -70,7 +70,8 @@ class Panel:
         self.landmarks.watcher.cleanup()
         self.context.logic.worker.stop()
         self.context.activity.cleanup()
-        for selector in (*self.inputs.selectors, self.landmarks.ui.pointsSelector, self.segment.ui.segmentsSelector):
+        volumeSelectors = (selector.widget for selector in self.inputs.selectors)
+        for selector in (*volumeSelectors, self.landmarks.ui.pointsSelector, self.segment.ui.segmentsSelector):
             selector.setMRMLScene(None)
 
     def _unreadableState(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import slicer
 from slicer.i18n import tr as _
 
 from ...errors import InputError
@@ -65,3 +66,12 @@ class Section:
 
         self._bound.append((widget, attribute, key))
         self.onUser(widget, signal, store)
+
+    def bindPath(self, field: Any, key: str, onEdit: Callable[[], None] = lambda: None) -> None:
+        """Keep the text of a `ctkPathLineEdit` equal to the setting `key`, and call `onEdit` when the user changes it.
+
+        The field's own signal is silent for an empty text and for one that fits no name filter, unlike its line edit's.
+        """
+        edit = slicer.util.findChildren(field, className="QLineEdit")[0]
+        self.bind(edit, "text", "textChanged(QString)", key)
+        self.onUser(edit, "textChanged(QString)", onEdit)

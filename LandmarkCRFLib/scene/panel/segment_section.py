@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import ctk
-import slicer
 from slicer.i18n import tr as _
 
 from ...errors import InputError
@@ -17,6 +16,7 @@ from .activity import confirm
 from .context import Context
 from .input_section import InputSection
 from .localize_section import LocalizeSection
+from .node_selector import NodeSelector
 from .section import Section
 from .watcher import PointWatcher
 
@@ -40,10 +40,8 @@ class SegmentSection(Section):
         self._lastPoints: tuple[Node, object] | None = None
         ui.segmenterPath.filters = ctk.ctkPathLineEdit.Files
         ui.segmenterPath.nameFilters = [_("LandmarkCRF segmenters (*.lcrf)")]
-        self.bind(ui.segmenterPath, "currentPath", "currentPathChanged(QString)", "Segmenter")
-        ui.segmentsSelector.setMRMLScene(slicer.mrmlScene)
-        chosen, select = ui.segmentsSelector.currentNode, self.selection.selectSegmentationWithInputs
-        self.onUser(ui.segmentsSelector, "currentNodeChanged(vtkMRMLNode*)", lambda: select(chosen()))
+        self.bindPath(ui.segmenterPath, "Segmenter")
+        self._selector = NodeSelector(ui.segmentsSelector, context, self.selection.selectSegmentationWithInputs)
         self.onButton(ui.bothButton, self._localizeAndSegment)
         self.onButton(ui.segmentButton, self._segment)
         self.onButton(ui.measureButton, self._measure)
@@ -56,7 +54,7 @@ class SegmentSection(Section):
         ui, segmentation = self.ui, self.selection.segmentation
         installed = self.logic.isInstalled(torch=True) and self.logic.worker.packages.current()
         self.context.segmenter.follow(self.settings["Segmenter"], installed, self.activity)
-        ui.segmentsSelector.setCurrentNode(segmentation)
+        self._selector.show(segmentation)
         segmented = Segmented(segmentation) if isSegmented(segmentation) else None
         ready = bool(self.selection.volumes and ui.segmenterPath.currentPath) and not self.activity.busy
         ui.bothButton.enabled = ready and bool(self.settings["Model"])

@@ -6,7 +6,8 @@ import slicer
 
 from ..points import isBeingPlaced, listsOf, volumesOf
 from ..segmented import Segmented, isSegmented
-from ..segments import segmentationsOf, volumeOf
+from ..segments import latestOwnSegmentation, volumeOf
+from ..state.records import HEATMAP_ATTRIBUTE
 from ..volumes import Node, latest
 from . import views
 from .settings import Settings
@@ -37,7 +38,12 @@ class Selection:
 
     def volume(self, channel: int) -> Node | None:
         """The volume of one channel, counted from 0."""
-        return self._settings.node(f"Volume{channel}")
+        volume = self._settings.node(f"Volume{channel}")
+        return None if volume and self.isHeatmap(volume) else volume
+
+    def isHeatmap(self, volume: Node) -> bool:
+        """Whether the volume is a heatmap of this module. In older scenes, only the panel's reference tells."""
+        return bool(volume.GetAttribute(HEATMAP_ATTRIBUTE)) or volume == self._settings.node("Heatmap")
 
     def setVolume(self, channel: int, volume: Node | None) -> None:
         """Set the volume of one channel, and change nothing else."""
@@ -48,18 +54,20 @@ class Selection:
         if volumes[0] != self.volume(0):
             self._settings["CaseName"] = volumes[0].GetName()
             views.hideOverlay(self._settings.node("Heatmap"))
-            # Another module's segments are never chosen unasked, since they would go into the training set.
-            self.selectSegmentation(latest(filter(volumesOf, segmentationsOf(volumes[0]))))
+            self.selectSegmentation(latestOwnSegmentation(volumes[0]))
         for channel, volume in enumerate(volumes):
             self.setVolume(channel, volume)
         views.showVolume(volumes[0])
 
     def selectVolumeWithResults(self, volume: Node) -> None:
-        """Make this the first channel, with its latest point list and that list's other channels."""
+        """Make this the first channel, with its latest point list and segmentation, and their other channels."""
         for role in self._settings.roles():
             if role.startswith("Volume") and role != "Volume0":  # another patient's channels must not stay
                 self._settings.setNode(role, None)
-        self.selectVolumes([volume])
+        segmentation = latestOwnSegmentation(volume)
+        volumes = volumesOf(segmentation) if segmentation else [volume]
+        self._settings["Channels"] = max(len(volumes), self._settings["Channels"])
+        self.selectVolumes(volumes)
         self.selectPoints(latest(listsOf(volume)))
 
     def selectPoints(self, points: Node | None) -> None:
@@ -86,6 +94,7 @@ class Selection:
         """Select a segmentation together with the points and the volume that it was made from."""
         if isSegmented(segmentation):
             self.selectPoints(Segmented(segmentation).points)
-        if segmentation and (volume := volumeOf(segmentation)) and volume != self.volume(0):
+        volume = volumeOf(segmentation) if segmentation else None
+        if volume and volume != self.volume(0) and not self.isHeatmap(volume):
             self.selectVolumeWithResults(volume)
         self.selectSegmentation(segmentation)

@@ -1,5 +1,6 @@
 """Naming and placing landmarks, collecting cases, and training."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -40,8 +41,8 @@ class TrainSection(Section):
         ui.outputPath.nameFilters = [_("LandmarkCRF models (*.lcrf)")]
         self.bind(ui.namesEdit, "text", "textChanged(QString)", "LandmarkNames")
         self.bind(ui.caseEdit, "text", "textChanged(QString)", "CaseName")
-        self.bind(ui.folderPath, "currentPath", "currentPathChanged(QString)", "TrainingSet")
-        self.bind(ui.outputPath, "currentPath", "currentPathChanged(QString)", "ModelOutput")
+        self.bindPath(ui.folderPath, "TrainingSet")
+        self.bindPath(ui.outputPath, "ModelOutput")
         self.bind(ui.effortBox, "value", "valueChanged(double)", "Effort")
         self.bind(ui.channelsBox, "value", "valueChanged(int)", "Channels")
         self.bind(ui.foldsBox, "value", "valueChanged(int)", "Folds")
@@ -106,6 +107,12 @@ class TrainSection(Section):
     def _folder(self) -> Path:
         return fullPath(self.ui.folderPath.currentPath)
 
+    def _output(self) -> Path | None:
+        """The model's file, if one is given. A name without a folder lies in the training set's, and ends in .lcrf."""
+        if not (text := self.ui.outputPath.currentPath.strip()):
+            return None
+        return self._folder() / os.path.expanduser(f"{text.removesuffix('.lcrf')}.lcrf")  # noqa: PTH111 (see fullPath)
+
     def _options(self) -> dict[str, Any]:
         effort = self.ui.effortBox.value
         return {"settings": {} if effort == 1 else {"effort": effort}, "warn": False}
@@ -122,10 +129,13 @@ class TrainSection(Section):
         return _("This localizer needs PyTorch.") if needsTorch(self._localizer()) else ""
 
     def _trainModel(self) -> None:
-        output, options = self.ui.outputPath.currentPath, self._options() | {"localizer": self._localizer()}
-        if output and not output.endswith(".lcrf"):
-            output += ".lcrf"
-        if output and Path(output).exists() and not confirm(_("{file} exists. Replace it?").format(file=output)):
+        options = self._options() | {"localizer": self._localizer()}
+        try:
+            output = self._output()
+            if output and output.exists() and not confirm(_("{file} exists. Replace it?").format(file=output)):
+                return
+        except (InputError, OSError) as error:
+            self.activity.fail(error)
             return
         logic = self.context.trainingLogic
         self._afterCheck(_("Training"), lambda folder: logic.startTrain(folder, output, **options), self._use)

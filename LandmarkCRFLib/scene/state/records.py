@@ -20,6 +20,8 @@ TRANSFORM_ROLE = "LandmarkCRF.VolumeTransform"  # from either to the volume's pa
 POINTS_ROLE = "LandmarkCRF.Points"  # from a segmentation to its point list
 CHANNEL_ROLE = "LandmarkCRF.Channel"  # from a reviewed case's first volume to all of its volumes
 
+HEATMAP_ATTRIBUTE = "LandmarkCRF.Heatmap"  # of a volume that is a heatmap: its landmark's name
+
 Index = Annotated[
     list[float], Constraint("three finite numbers", lambda ijk: len(ijk) == 3 and all(map(math.isfinite, ijk)))
 ]

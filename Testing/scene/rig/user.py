@@ -4,6 +4,7 @@ from PySide6 import QtCore, QtTest, QtWidgets
 
 from Testing.scene.rig.application import run_until
 from Testing.scene.rig.pythonqt import native
+from Testing.scene.rig.widgets import qMRMLNodeComboBox
 
 
 class User:
@@ -46,6 +47,15 @@ class User:
         field.setProperty(key, value if key == "value" else str(value))
         self.wait()
 
+    def type(self, name, text):
+        """Replace a path field's text key by key, with a refresh of the panel after each."""
+        edit = self.reach(name).findChild(QtWidgets.QLineEdit)
+        edit.selectAll()
+        for key in (QtCore.Qt.Key_Backspace, *text):
+            QtTest.QTest.keyClick(edit, key)
+            self.panel.refresh()
+        self.wait()
+
     def choose(self, name, node):
         self.reach(name).setCurrentNode(node)
         self.wait()
@@ -78,6 +88,12 @@ class User:
     @property
     def selected(self):
         return list(self.rows)[self["table"].currentRow()]
+
+    @property
+    def volumes(self):
+        """What the visible volume selectors show."""
+        selectors = native(self.panel.inputs.ui.form).findChildren(qMRMLNodeComboBox)
+        return [selector.currentNode() for selector in selectors if selector.isVisible()]
 
     @property
     def points(self):

@@ -1,5 +1,7 @@
 """Stand-ins for the Slicer and CTK widgets that the panel uses, with the defaults and signals of the real ones."""
 
+import re
+
 import slicer
 import vtk
 from PySide6 import QtCore, QtUiTools, QtWidgets
@@ -34,11 +36,23 @@ class qMRMLWidget(QtWidgets.QWidget):
         self.scene = scene
 
 
+class qMRMLSortFilterProxyModel(QtCore.QObject):
+    hiddenNodeIDs = stored("QStringList", [], "refilter")
+
+    def refilter(self):
+        self.parent().fill()
+
+
 class qMRMLNodeComboBox(QtWidgets.QWidget):
-    """Lists the scene's nodes, and without `noneEnabled` picks one by itself."""
+    """Lists the scene's nodes, and without `noneEnabled` picks one by itself.
+
+    Like the real one, it moves to a neighbour when its node leaves the list, and emits `currentNodeChanged` whenever
+    the current node, its row or its name changes, whoever has caused that.
+    """
 
     api = ClassApi("qMRMLNodeComboBox")
     currentNodeChanged = Signal(object)
+    nodeAboutToBeRemoved = Signal(object)
     nodeTypes = stored("QStringList", [], "fill")
     hideChildNodeTypes = stored("QStringList", [], "fill")
     noneEnabled = stored(bool, False, "fill")
@@ -49,37 +63,64 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
 
     def __init__(self, parent=None):
         super().__init__(parent)
-        self.scene, self.nodes, self.current, self.tags = None, [], None, []
-        self.box = QtWidgets.QComboBox()
+        self.scene, self.nodes, self.current, self.shown, self.tags = None, [], None, None, []
+        self.box, self.proxy = QtWidgets.QComboBox(), qMRMLSortFilterProxyModel(self)
         row(self, self.box)
 
     def setMRMLScene(self, scene):
-        for tag in self.tags:
-            self.scene.RemoveObserver(tag)
-        self.scene = scene
-        events = (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent) if scene else ()
-        self.tags = [scene.AddObserver(event, lambda *_: self.fill(), 10.0) for event in events]
+        @vtk.calldata_type(vtk.VTK_OBJECT)
+        def on_removal(_scene, _event, node):
+            self.fill(leaving=node)
+
+        @vtk.calldata_type(vtk.VTK_OBJECT)
+        def on_addition(_scene, _event, node):
+            self.observe(node)
+            self.fill()
+
+        for observed, tag in self.tags:
+            observed.RemoveObserver(tag)
+        self.scene, self.tags = scene, []
+        if scene:
+            self.tags.append((scene, scene.AddObserver(scene.NodeAboutToBeRemovedEvent, on_removal, -10.0)))
+            self.tags.append((scene, scene.AddObserver(scene.NodeAddedEvent, on_addition, 10.0)))
+            self.tags.append((scene, scene.AddObserver(scene.EndBatchProcessEvent, lambda *_: self.fill(), 10.0)))
+            for node in scene.GetNodes():
+                self.observe(node)
         self.fill()
+
+    def observe(self, node):
+        if any(map(node.IsA, self.nodeTypes)):
+            tag = node.AddObserver(vtk.vtkCommand.ModifiedEvent, lambda *_: self.setCurrentNode(self.current))
+            self.tags.append((node, tag))
+
+    def sortFilterProxyModel(self):
+        return self.proxy
 
     def lists(self, node):
         wanted = any(map(node.IsA, self.nodeTypes)) and not any(map(node.IsA, self.hideChildNodeTypes))
-        return wanted and not node.GetHideFromEditors()
+        return wanted and not node.GetHideFromEditors() and node.GetID() not in self.proxy.hiddenNodeIDs
 
-    def fill(self):
+    def fill(self, leaving=None):
         nodes = [self.scene.GetNthNode(n) for n in range(self.scene.GetNumberOfNodes())] if self.scene else []
-        self.nodes = [None] * self.noneEnabled + list(filter(self.lists, nodes))
-        self.setCurrentNode(self.current if self.current in self.nodes else next(iter(self.nodes), None))
+        listed = [None] * self.noneEnabled + [node for node in nodes if node is not leaving and self.lists(node)]
+        for node in self.nodes:
+            if node and node not in listed:
+                self.nodeAboutToBeRemoved.emit(node)
+        place = self.nodes.index(self.current) if self.current in self.nodes else 0
+        neighbour = listed[min(place, len(listed) - 1)] if listed else None
+        self.nodes = listed
+        self.setCurrentNode(self.current if self.current in listed else neighbour)
 
     def currentNode(self):
         return self.current
 
     def setCurrentNode(self, node):
         assert node is None or isinstance(node, slicer.vtkMRMLNode | vtk.vtkObject)
-        node = node if node in self.nodes else None
+        self.current = node = node if node in self.nodes else None
         self.box.clear()
         self.box.addItem(node.GetName() if node else self.noneDisplay)
-        if node is not self.current:
-            self.current = node
+        shown, self.shown = self.shown, node and (node, self.nodes.index(node), node.GetName())
+        if shown != self.shown:
             self.currentNodeChanged.emit(node)
 
 
@@ -93,9 +134,12 @@ class ctkCollapsibleButton(QtWidgets.QGroupBox):
 
 
 class ctkPathLineEdit(QtWidgets.QWidget):
+    """Like the real one, it emits `currentPathChanged` only for a text that is not empty and fits `nameFilters`."""
+
     api = ClassApi("ctkPathLineEdit")
     Dirs, Files, Writable = 0x1, 0x2, 0x20
     currentPathChanged = Signal(str)
+    validInputChanged = Signal(bool)
     currentPath = Property(str, lambda self: self.edit.text(), lambda self, path: self.edit.setText(path))
     filters = stored(int, 0)
     nameFilters = stored("QStringList", [])
@@ -103,9 +147,17 @@ class ctkPathLineEdit(QtWidgets.QWidget):
 
     def __init__(self, parent=None):
         super().__init__(parent)
-        self.edit = QtWidgets.QLineEdit()
-        self.edit.textChanged.connect(self.currentPathChanged)
+        self.edit, self.valid = QtWidgets.QLineEdit(), False
+        self.edit.textChanged.connect(self.validate)
         row(self, self.edit, QtWidgets.QToolButton(text="..."))
+
+    def validate(self, text):
+        suffixes = tuple(re.findall(r"\*(\.\w+)", " ".join(self.nameFilters)))
+        was_valid, self.valid = self.valid, bool(text) and text.endswith(suffixes or "")
+        if self.valid:
+            self.currentPathChanged.emit(text)
+        if self.valid != was_valid:
+            self.validInputChanged.emit(self.valid)
 
 
 class ctkSliderWidget(QtWidgets.QWidget):
