@@ -1,10 +1,12 @@
 """Models that several folders' tests share, and the rule for skips.
 
-Where LANDMARKCRF_FORBID_SKIPS is set, as in CI, a skip fails unless one of the marks below asked for it.
+Where LANDMARKCRF_FORBID_SKIPS is set, as in CI, a skip fails unless `needs_shared` or `platforms` asked for it.
 """
 
+import ctypes
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -14,11 +16,40 @@ from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 _SKIP_IS_EXPECTED = pytest.StashKey[bool]()
+_QT_LIBRARIES = [  # of the packages in .ci/apt-packages.txt
+    "libdbus-1.so.3", "libEGL.so.1", "libfontconfig.so.1", "libGL.so.1", "libglib-2.0.so.0", "libxkbcommon.so.0",
+]  # fmt: skip
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs_shared(*paths): skip unless ../shared holds these files or folders")
     config.addinivalue_line("markers", "platforms(*names): skip unless sys.platform is one of these")
+    config.addinivalue_line("markers", "needs_qt: skip unless Qt's and OpenGL's system libraries are installed")
+
+
+@cache
+def _why_qt_cannot_run():
+    for name in _QT_LIBRARIES if sys.platform == "linux" else []:
+        try:
+            ctypes.CDLL(name)
+        except OSError:
+            return f"needs {name}: install the system packages in .ci/apt-packages.txt"
+    return None
+
+
+class _SceneModule(pytest.Module):
+    """A file of Testing/scene. A mark would come too late for it, since it may import Qt at its top."""
+
+    def collect(self):
+        if reason := _why_qt_cannot_run():
+            pytest.skip(reason)
+        return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    if module_path.resolve().is_relative_to(Path(__file__).resolve().with_name("scene")):
+        return _SceneModule.from_parent(parent, path=module_path)
+    return None
 
 
 def pytest_collection_modifyitems(items):
@@ -30,6 +61,8 @@ def pytest_collection_modifyitems(items):
         if reasons:
             item.stash[_SKIP_IS_EXPECTED] = True
             item.add_marker(pytest.mark.skip(reason=reasons[0]))
+        elif item.get_closest_marker("needs_qt") and (reason := _why_qt_cannot_run()):
+            item.add_marker(pytest.mark.skip(reason=reason))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -9,7 +9,7 @@ def doubled(count):
     return parallel_map(lambda number: 2 * number, range(count))
 
 
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork")
+@pytest.mark.platforms("linux", "darwin")
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 def test_a_forked_process_gets_threads_of_its_own():
     assert doubled(50)[-1] == 98

@@ -19,15 +19,16 @@ UNEXPECTED = {
 
 @pytest.fixture
 def run(pytester, monkeypatch):
-    def run(code, forbid):
+    def run(code, forbid, folder=".", qt_library=None):
         monkeypatch.setenv("LANDMARKCRF_FORBID_SKIPS", "1" if forbid else "")
+        conftest = Path(__file__).with_name("conftest.py").read_text(encoding="utf-8")
         files = {
             "shared/present/file": "",
-            "checkout/Testing/conftest": Path(__file__).with_name("conftest.py").read_text(encoding="utf-8"),
-            "checkout/Testing/test_it": f"import pytest\n{code}\ndef test_other(): pass",
+            "checkout/Testing/conftest": conftest + (f"_QT_LIBRARIES = [{qt_library!r}]" if qt_library else ""),
+            f"checkout/Testing/{folder}/test_it": f"import pytest\n{code}\ndef test_other(): pass",
         }
         pytester.makepyfile(**files)
-        return pytester.runpytest_subprocess("--strict-markers", "checkout/Testing")
+        return pytester.runpytest_subprocess("--strict-markers", "-ra", "checkout/Testing")
 
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     return run
@@ -53,3 +54,26 @@ def test_an_unexpected_skip_fails_where_skips_are_forbidden(run, code):
 )
 def test_a_mark_skips_only_for_its_reason(run, mark, outcome):
     run(f"@pytest.mark.{mark}\ndef test(): assert False", forbid=True).assert_outcomes(passed=1, **{outcome: 1})
+
+
+@pytest.mark.platforms("linux")
+@pytest.mark.parametrize(
+    ("folder", "code"),
+    [(".", "@pytest.mark.needs_qt\ndef test(): assert False"), ("scene", "raise ImportError")],
+    ids=["mark", "folder"],
+)
+def test_without_qts_libraries_its_tests_skip_and_say_what_to_install_but_fail_in_ci(run, folder, code):
+    reason = "*needs libabsent.so.1: install the system packages in .ci/apt-packages.txt"
+    skipped = run(code, False, folder, "libabsent.so.1")
+    assert skipped.parseoutcomes()["skipped"] == 1 and not {"failed", "errors"} & set(skipped.parseoutcomes())
+    skipped.stdout.fnmatch_lines([reason])
+    in_ci = run(code, True, folder, "libabsent.so.1")
+    assert in_ci.ret in (pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.INTERRUPTED)
+    in_ci.stdout.fnmatch_lines([f"*LANDMARKCRF_FORBID_SKIPS is set{reason}"])
+    assert "skipped" not in run(code, False, folder, "libm.so.6").parseoutcomes()
+
+
+def test_ci_runs_the_readmes_test_command():
+    root = Path(__file__).parents[1]
+    (command,) = [line for line in (root / "README.md").read_text("utf-8").splitlines() if line.endswith("bin/pytest")]
+    assert f"bash -c '{command}'" in (root / ".ci" / "run").read_text("utf-8").splitlines()

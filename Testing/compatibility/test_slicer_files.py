@@ -18,6 +18,7 @@ HERE = Path(__file__).resolve().parent
 SCENE_TOLERANCES = TOLERANCES | {"voxels": 0.03, "measures": 0.03}
 
 
+@pytest.mark.needs_qt
 def test_a_scene_shows_what_it_did_and_can_be_corrected_further(version, tmp_path):
     pytest.importorskip("slicer_core")
     command = [sys.executable, HERE / "slicer_session.py", "replay", version, answers := tmp_path / "answers.json"]

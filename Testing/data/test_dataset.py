@@ -136,7 +136,7 @@ def test_an_ambiguous_folder_is_refused(tmp_path, name, text, cause):
         read_dataset(tmp_path)
 
 
-@pytest.mark.skipif(not SHARED.is_dir(), reason="the public data sets are not here")
+@pytest.mark.needs_shared("data")
 @pytest.mark.parametrize("name", ["ceph", "teeth", "scoliosis", "discs", "vertebrae", "dixon", "ct"])
 def test_the_public_data_sets_are_read_and_pass_the_check(name):
     dataset = read_dataset(SHARED / name)

@@ -126,7 +126,7 @@ def test_auroc_needs_a_wrong_answer():
     assert scores_of([0.2, 0.9], [True, True]).auroc is None
 
 
-@pytest.mark.skipif(not SCORER.exists(), reason="the independent scorer is not here")
+@pytest.mark.needs_shared("tools/score.py")
 @pytest.mark.parametrize("dimension", [2, 3])
 def test_figures_equal_those_of_the_independent_scorer(tmp_path, dimension):
     random = np.random.default_rng(dimension)
