@@ -65,13 +65,16 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/appearance/view.py
     LandmarkCRFLib/appearance/working_image.py
     LandmarkCRFLib/batches/__init__.py
+    LandmarkCRFLib/batches/identity.py
     LandmarkCRFLib/batches/job.py
     LandmarkCRFLib/batches/journal.py
     LandmarkCRFLib/batches/journal_format.py
     LandmarkCRFLib/batches/predict.py
+    LandmarkCRFLib/batches/results.py
     LandmarkCRFLib/batches/review.py
     LandmarkCRFLib/batches/run.py
     LandmarkCRFLib/batches/segment.py
+    LandmarkCRFLib/batches/tables.py
     LandmarkCRFLib/cli/__init__.py
     LandmarkCRFLib/cli/__main__.py
     LandmarkCRFLib/cli/check.py

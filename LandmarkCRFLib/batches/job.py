@@ -3,7 +3,7 @@
 import hashlib
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -13,7 +13,7 @@ from ..geometry.landmarks import LandmarkList
 from ..io.content import Content
 from ..io.files import PathLike
 from ..progress import Progress
-from .journal_format import Record
+from .journal_format import Entry, Record
 
 Trained = TypeVar("Trained")
 
@@ -48,10 +48,11 @@ class Task(NamedTuple):
 
 
 class CaseOutput(NamedTuple):
-    """What a job gives for one case: the content of its result files by name, and its record for the tables."""
+    """What a job gives for one case: its result files, its record for the tables, and a hash of its pixels."""
 
-    files: Mapping[str, Content]
+    contents: Sequence[Content]  # in the order of `Job.file_names`
     record: Record
+    pixels: str
 
 
 class Job(ABC):
@@ -59,6 +60,7 @@ class Job(ABC):
 
     stage: ClassVar[str]  # the name that progress reports show
     journal_file: ClassVar[str]  # the journal's name in the output folder
+    tables: ClassVar[tuple[str, ...]]  # the names of the tables that `table_text` makes, the main one first
 
     @property
     @abstractmethod
@@ -69,9 +71,26 @@ class Job(ABC):
     def dependencies(self) -> object:
         """All values, apart from the task, that the results depend on. A case is redone if their `repr` changes."""
 
+    @property
+    def settings(self) -> str:
+        """A short hash of `dependencies`. Only results with the same one share a table."""
+        return hashlib.sha256(repr(self.dependencies()).encode()).hexdigest()[:12]
+
     @abstractmethod
-    def file_names(self, case: Case) -> list[str]:
-        """The names of the result files of `case`, the main one first."""
+    def file_names(self, case: str) -> list[str]:
+        """The names of the result files of the `case` with this name, the main one first."""
+
+    @abstractmethod
+    def asks_for(self, table: str) -> bool:
+        """Whether `table`, which is one of `tables` or `review.csv`, is written even if the folder has none yet."""
+
+    @abstractmethod
+    def table_text(self, table: str, entries: Iterable[Entry]) -> Iterator[str] | str | None:
+        """The text of one of `tables`, or None if it cannot hold `entries`. It may iterate over them several times."""
+
+    @abstractmethod
+    def could_have_made(self, record: Record) -> bool:
+        """Whether `record`, whose settings are unknown, has this job's landmarks or structures."""
 
     @abstractmethod
     def compute(self, task: Task) -> CaseOutput:

@@ -6,14 +6,17 @@ one, raise `version` and convert the earlier lines in `decode_entry`.
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 import msgspec
 import numpy as np
 
-from ..data.outputs import Prediction
+from ..data.outputs import Prediction, markups_name, masks_name
 from ..geometry.grids import Geometry
+
+PREDICT_JOURNAL, SEGMENT_JOURNAL = ".landmarkcrf-predicted", ".landmarkcrf-segmented"
+JOURNAL_FILES = {PREDICT_JOURNAL: markups_name, SEGMENT_JOURNAL: masks_name}  # with what names a case's main file
 
 
 @dataclass(frozen=True)
@@ -25,15 +28,37 @@ class Record:
     placed: Mapping[str, bool] = field(default_factory=dict)  # by structure: whether its landmark was placed
     measures: Mapping[str, tuple[float, float, str]] = field(default_factory=dict)  # volume, mean height, unit
 
+    def least_confident(self) -> tuple[str, float | None]:
+        """The landmark with the lowest confidence, and that confidence; "" and None if there is none."""
+        confidences = self.prediction.confidence if self.prediction else {}
+        known = {name: confidence for name, confidence in confidences.items() if confidence is not None}
+        landmark = min(known, key=known.__getitem__, default="")
+        return landmark, known.get(landmark)
+
+
+@dataclass(frozen=True)
+class Source:
+    """The input that an entry belongs to."""
+
+    name: str  # `Case.listed_name`
+    images: tuple[str, ...]  # absolute paths, in the order of the model's channels
+    resolved: tuple[str, ...]  # the same without links, sorted
+    spacing_mm: float | None
+    output: str  # the resolved output folder at that time
+    pixels: str | None = None  # a hash; None if the image was not read
+
 
 @dataclass(frozen=True)
 class Entry:
-    """A finished case, with what is needed to tell whether it is still up to date."""
+    """A finished or failed case, with what is needed to tell whether it is still up to date."""
 
     case: str
     signature: str | None  # of all files and values that the result depends on; None matches nothing
-    checksums: Mapping[str, str | None]  # of the result files, by name
+    checksums: Mapping[str, str | None]  # of the result files, by name, the main one first
     record: Record
+    source: Source | None = None  # None if unknown, as in version 1
+    settings: str | None = None  # `Job.settings`; likewise
+    problem: str = ""  # why the last attempt failed; the other fields are then of the result before it, if any
 
 
 class _StoredGeometry(msgspec.Struct, kw_only=True):
@@ -60,12 +85,25 @@ class _StoredRecord(msgspec.Struct, kw_only=True):
     measures: dict[str, tuple[float, float, str]]
 
 
+class _StoredSource(msgspec.Struct, kw_only=True):
+    name: str
+    images: tuple[str, ...]
+    resolved: tuple[str, ...]
+    spacing_mm: float | None
+    output: str
+    pixels: str | None
+
+
 class _StoredEntry(msgspec.Struct, kw_only=True):
-    version: Literal[1] = 1  # the first release wrote none
+    version: Literal[1, 2] = 1  # the first release wrote none
     case: str
     stamp: str | None  # `Entry.signature`
     files: dict[str, str | None]  # `Entry.checksums`
     record: _StoredRecord
+    # Since version 2.
+    source: _StoredSource | None = None
+    settings: str | None = None
+    problem: str = ""
 
 
 def encode_entry(entry: Entry) -> bytes:
@@ -77,7 +115,16 @@ def encode_entry(entry: Entry) -> bytes:
         placed=dict(record.placed),
         measures=dict(record.measures),
     )
-    stored = _StoredEntry(case=entry.case, stamp=entry.signature, files=dict(entry.checksums), record=stored_record)
+    stored = _StoredEntry(
+        version=2,
+        case=entry.case,
+        stamp=entry.signature,
+        files=dict(entry.checksums),
+        record=stored_record,
+        source=_StoredSource(**asdict(entry.source)) if entry.source else None,
+        settings=entry.settings,
+        problem=entry.problem,
+    )
     # The standard library's JSON keeps NaN, and file names that are not valid Unicode; msgspec's keeps neither.
     return json.dumps(msgspec.to_builtins(stored, enc_hook=np.generic.item)).encode()
 
@@ -91,7 +138,13 @@ def decode_entry(line: bytes) -> Entry:
     record = stored.record
     prediction = _restore_prediction(record.prediction) if record.prediction else None
     return Entry(
-        stored.case, stored.stamp, stored.files, Record(prediction, record.proven, record.placed, record.measures)
+        stored.case,
+        stored.stamp,
+        stored.files,
+        Record(prediction, record.proven, record.placed, record.measures),
+        Source(**msgspec.structs.asdict(stored.source)) if stored.source else None,
+        stored.settings,
+        stored.problem,
     )
 
 

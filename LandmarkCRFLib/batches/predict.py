@@ -1,27 +1,27 @@
 """Running a model over many images, and writing the results to an output folder."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..data.cases import Case, CaseFinder
-from ..data.outputs import FOLDS_FILE, OutputFolder, Prediction, markups_name
+from ..data.outputs import FOLDS_FILE, LANDMARKS_FILE, TPS_FILE, OutputFolder, Prediction, landmarks_table, markups_name
 from ..data.pins import read_pins
 from ..data.validation import read_for, require_any_fit
 from ..errors import InputError
 from ..evaluation.batch import prediction_of
 from ..executors import LOCAL, Executor
 from ..io.annotations.landmark_tables import read_landmark_table
+from ..io.annotations.tps import tps_text
 from ..io.content import Content
 from ..io.files import PathLike, safe_name, suffix_of
 from ..model.model import Model
 from ..model.model_file import load_model
 from ..model.result import checked_conservative
 from ..progress import Progress, silent
+from .identity import pixel_digest
 from .job import CaseOutput, Job, LoadedFile, Task
-from .journal import Journal
-from .journal_format import Record
-from .review import REVIEW_FILE, review_table
+from .journal_format import PREDICT_JOURNAL, Entry, Record
 from .run import Batch, BatchRun, MessageCallback
 
 
@@ -43,7 +43,8 @@ def predict_batch(
     """Find a model's landmarks in many images, and write the files of `landmarkcrf predict`.
 
     A bad input or case is reported and the others go on. A second call computes only the cases that are new, or whose
-    image, model, pins or options have changed.
+    image, model, pins or options have changed. A result of another input is never replaced, and the tables also cover
+    the results of earlier calls.
 
     Args:
         model_file: The path of the model.
@@ -67,7 +68,7 @@ def predict_batch(
         InputError: The model, an option or the output folder cannot be used, none of several cases fits the model, or
             a result cannot be written.
     """
-    job = _PredictionJob(LoadedFile(model_file, load_model), checked_conservative(conservative), heatmaps)
+    job = _PredictionJob(LoadedFile(model_file, load_model), checked_conservative(conservative), heatmaps, tps)
     if tps and job.model.loaded.dimension != 2:
         raise InputError(f"{model_file}: is for volumes, and TPS holds points on two-dimensional images")
     run = BatchRun(executor, progress, on_failure, on_warning)
@@ -75,44 +76,51 @@ def predict_batch(
         return run.batch
     if len(cases) > 1:
         require_any_fit(job.model.loaded, cases)
-    pins = _pins_by_case(Path(pin), cases) if pin else {}
-    folder = OutputFolder(output, cases, [REVIEW_FILE, *(name for case in cases for name in job.file_names(case)[1:])])
+    folder = OutputFolder(output, cases)
     if (folder.folder / FOLDS_FILE).exists():
         raise InputError(f"{output}: holds a cross-validation, whose table would be lost; choose another output folder")
-
-    with run.process(job, [Task(case, pins.get(case)) for case in cases], folder) as journal:
-        if run.batch.finished:
-            predictions = _JournalPredictions(journal, run.batch.finished)
-            run.batch.table = folder.write_landmarks(predictions)
-            folder.write(REVIEW_FILE, review_table(run.batch.review))
-            if tps:
-                folder.write_tps(predictions, cases)
-    return run.batch
+    known_names = run.open(job, cases, folder)
+    return run.process(_pinned_tasks(Path(pin), cases, known_names) if pin else list(map(Task, cases)))
 
 
 @dataclass(frozen=True)
 class _PredictionJob(Job):
     stage = "Predicting"
-    journal_file = ".landmarkcrf-predicted"
+    journal_file = PREDICT_JOURNAL
+    tables = (LANDMARKS_FILE, TPS_FILE)
 
     model: LoadedFile[Model]
     conservative: float
     heatmaps: bool
+    tps: bool
 
     @property
     def channels(self) -> Sequence[str]:
         return self.model.loaded.channels
 
     def dependencies(self) -> object:
-        return self.model.digest, self.conservative
+        return self.model.digest, float(self.conservative)
 
-    def file_names(self, case: Case) -> list[str]:
+    def file_names(self, case: str) -> list[str]:
         landmarks = self.model.loaded.names if self.heatmaps else ()
-        return [markups_name(case.name), *(f"heatmaps/{safe_name(case.name)}/{safe_name(n)}.nrrd" for n in landmarks)]
+        return [markups_name(case), *(f"heatmaps/{safe_name(case)}/{safe_name(name)}.nrrd" for name in landmarks)]
+
+    def asks_for(self, table: str) -> bool:
+        return self.tps or table != TPS_FILE
+
+    def table_text(self, table: str, entries: Iterable[Entry]) -> Iterator[str] | None:
+        if table == LANDMARKS_FILE:
+            return landmarks_table(_Predictions(entries))
+        return _tps_specimens(entries) if all(one.geometry.dimension == 2 for one in _Predictions(entries)) else None
+
+    def could_have_made(self, record: Record) -> bool:
+        model, one = self.model.loaded, record.prediction
+        return one is not None and (tuple(one.names), one.geometry.dimension) == (tuple(model.names), model.dimension)
 
     def compute(self, task: Task) -> CaseOutput:
         model, case = self.model.loaded, task.case
-        result = model.predict(read_for(model, case), conservative=self.conservative)
+        scan = read_for(model, case)
+        result = model.predict(scan, conservative=self.conservative)
         if task.pins:
             result = result.resolve(read_pins(task.pins, model.names, result.geometry, case))
         prediction = prediction_of(case, result)
@@ -120,29 +128,41 @@ class _PredictionJob(Job):
             prediction.markups_text(),
             *map(result.heatmap, model.names if self.heatmaps else ()),
         ]
-        return CaseOutput(dict(zip(self.file_names(case), contents, strict=True)), Record(prediction, result.proven))
+        return CaseOutput(contents, Record(prediction, result.proven), pixel_digest(scan))
 
 
 @dataclass(frozen=True)
-class _JournalPredictions:
-    """The predictions of `cases`, read from the journal on each iteration so that memory never holds them all."""
+class _Predictions:
+    """The predictions of `entries`, which can be iterated over as often as those."""
 
-    journal: Journal
-    cases: Sequence[str]
+    entries: Iterable[Entry]
 
     def __iter__(self) -> Iterator[Prediction]:
-        return filter(None, (self.journal[case].record.prediction for case in self.cases))
+        return filter(None, (entry.record.prediction for entry in self.entries))
 
 
-def _pins_by_case(pin: Path, cases: Sequence[Case]) -> dict[Case, Path]:
-    """The pin file of each case that has pins. With several cases, the file must name those that it is for."""
-    if len(cases) == 1:
-        return dict.fromkeys(cases, pin)
+def _tps_specimens(entries: Iterable[Entry]) -> Iterator[str]:
+    for entry in entries:
+        if one := entry.record.prediction:
+            image = Path(entry.source.images[0]).name if entry.source else entry.case
+            yield tps_text([(one.case, image, one.points, one.geometry)])
+
+
+def _pinned_tasks(pin: Path, cases: Sequence[Case], known_names: Mapping[Case, str]) -> list[Task]:
+    """A task for each case, with `pin` if it has pins there. With several cases, the file must name them.
+
+    A table may call a case by its name in the output folder, `known_names`, as that folder's own table does.
+    """
     named = list(read_landmark_table(pin)) if suffix_of(pin) == ".csv" else [""]
+    renamed = set(named).intersection(known_names.values())
+    cases = [replace(case, name=known_names[case]) if known_names.get(case) in renamed else case for case in cases]
+    if len(cases) == 1:
+        return [Task(cases[0], pin)]
     if "" in named:
         raise InputError(f"{pin}: pins one image, but {len(cases)} are given; use a table with a case column")
     finder = CaseFinder(cases)
     found = {name: finder.find(name, pin) for name in named}
     if unknown := [name for name, case in found.items() if case is None]:
         raise InputError(f"{pin}: the case {unknown[0]!r} is not among the inputs")
-    return {case: pin for case in found.values() if case}
+    pinned = set(found.values())
+    return [Task(case, pin if case in pinned else None) for case in cases]

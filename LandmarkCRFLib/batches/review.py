@@ -41,7 +41,7 @@ class ReviewItem:
 
 def least_confident_first(items: Iterable[ReviewItem]) -> list[ReviewItem]:
     """Sort `items` by rising confidence, with the failed cases first. Ties keep their order."""
-    return sorted(items, key=lambda item: -1 if item.confidence is None else item.confidence)
+    return sorted(items, key=lambda item: (not item.problem, item.confidence or 0))
 
 
 def review_table(items: Sequence[ReviewItem]) -> str:

@@ -1,7 +1,7 @@
 """The loop that all batches share: skip the up-to-date cases, compute the others, and record results and failures."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,10 +14,12 @@ from ..io.files import PathLike
 from ..io.signatures import file_signature
 from ..progress import Progress, silent
 from ..release import release_digest
-from .job import Job, Task
-from .journal import Journal
-from .journal_format import Entry, Record
-from .review import ReviewItem, least_confident_first
+from .identity import source_of
+from .job import CaseOutput, Job, Task
+from .journal_format import Entry, Record, Source
+from .results import Results
+from .review import REVIEW_FILE, ReviewItem
+from .tables import table_files, write_tables
 
 MessageCallback = Callable[[str], object]
 """Called with one line for the user."""
@@ -29,10 +31,11 @@ class Batch:
 
     Attributes:
         table: The path of `landmarks.csv` or `segments.csv`; None if no case has a result.
-        finished: The names of the cases that have a result, in the order of the inputs.
+        finished: The names in the output folder of this call's cases that have a result, in the order of the inputs.
         resumed: How many of those were up to date from an earlier run.
         failures: One line for each input or case that failed.
-        review: All cases: the failed ones first, then the others from the least confident upwards.
+        review: All cases of the folder, those of earlier runs too: the failed ones first, then the others from the
+            least confident upwards. If no case of this call has a result, only its failed cases.
     """
 
     table: Path | None = None
@@ -55,6 +58,8 @@ class BatchRun:
         self.batch = Batch()
         self._executor, self._progress = executor, progress
         self._on_failure, self._on_warning = on_failure, on_warning
+        self._names: dict[Case, str] = {}  # in the output folder, of the cases that are done
+        self._warnings: list[str] = []
 
     def find_cases(self, inputs: Iterable[PathLike] | PathLike, split: str | None) -> list[Case]:
         """The cases of `inputs` in `split`. An input that cannot be listed is recorded as a failure."""
@@ -69,65 +74,125 @@ class BatchRun:
                 self._fail(str(error))
         return find_inputs(usable, split, self._on_warning)
 
-    @contextmanager
-    def process(self, job: Job, tasks: Sequence[Task], folder: OutputFolder) -> Iterator[Journal]:
-        """Bring the results of `tasks` in `folder` up to date, fill in `batch`, and give the open journal.
+    def open(self, job: Job, cases: Sequence[Case], folder: OutputFolder) -> dict[Case, str]:
+        """Read the journals of `folder`, and return the names under which it already knows any of `cases`.
+
+        Raises:
+            InputError: A file that the run would replace has been edited.
+        """
+        self._job, self._results = job, Results(folder, job.journal_file)
+        self._output = folder.folder.resolve()
+        known = {}
+        with self._results.locked() if self._results.exists else nullcontext():
+            folder.require_replaceable([REVIEW_FILE, *table_files(job, folder.folder)])
+            if self._results.exists:
+                self._results.prepare()
+                known = {case: name for case in cases if (name := self._results.find(case, self._source(case)))}
+            # The folder has checked the main files, which are named like annotations.
+            folder.require_replaceable(
+                file for case in cases for file in job.file_names(known.get(case, case.name))[1:]
+            )
+        return known
+
+    def process(self, tasks: Sequence[Task]) -> Batch:
+        """Bring the results of `tasks` and the tables up to date, in the folder given to `open`, and return `batch`.
+
+        If no case has a result, the folder stays as it is.
 
         Raises:
             InputError: A result cannot be written. That ends the run, since the next would fail too.
         """
-        with closing(Journal(folder.folder / job.journal_file)) as journal:
-            problems = self._compute_outdated(job, tasks, folder, journal)
-            for case in (task.case for task in tasks):
-                item = ReviewItem(case.name, _images_in_order(case, job.channels), case.spacing_mm)
-                if case.name in problems:
-                    self.batch.review.append(replace(item, problem=problems[case.name]))
-                else:
-                    self._finish(item, folder.folder.absolute() / job.file_names(case)[0], journal[case.name].record)
-            self.batch.review = least_confident_first(self.batch.review)
-            yield journal
+        job, results, batch = self._job, self._results, self.batch
+        signatures = {task.case: _signature(job, task) for task in tasks}
+        self._resume(signatures)
+        batch.resumed = len(self._names)
+        outdated = [task for task in tasks if task.case not in self._names]
+        problems = self._compute(outdated, signatures, has_several=len(tasks) > 1)
+        if not self._names:
+            for case, problem in problems.items():
+                images = tuple(map(Path, self._source(case).images))
+                batch.review.append(ReviewItem(case.name, images, case.spacing_mm, problem=problem))
+            return batch
+        with results.locked():
+            for case, problem in problems.items():
+                self._store_failure(case, problem)
+            names = [self._names[task.case] for task in tasks]
+            batch.review = write_tables(job, results, names, self._warnings.append)
+        batch.finished = [self._names[task.case] for task in tasks if task.case not in problems]
+        batch.table = results.folder.folder / job.tables[0]
+        for warning in self._warnings:  # outside the lock, since a callback may block
+            self.warn(warning)
+        return batch
 
-    def _compute_outdated(
-        self, job: Job, tasks: Sequence[Task], folder: OutputFolder, journal: Journal
-    ) -> dict[str, str]:
-        """Compute, write and journal each case that is not up to date. Returns the failures' messages by case."""
-        signatures = {task.case.name: _signature(job, task) for task in tasks}
+    def warn(self, message: str) -> None:
+        """Pass `message` to `on_warning`, if there is one."""
+        if self._on_warning:
+            self._on_warning(message)
 
-        def is_up_to_date(case: Case) -> bool:
-            entry = journal.get(case.name)
-            if entry is None or entry.signature is None or entry.signature != signatures[case.name]:
-                return False
-            stored = entry.checksums
-            return all(stored.get(name) and folder.checksum(name) == stored[name] for name in job.file_names(case))
+    def _resume(self, signatures: Mapping[Case, str | None]) -> None:
+        """Finish each case whose stored result has its signature and is intact."""
+        results = self._results
+        if not results.exists:
+            return
+        with results.locked():
+            for case, signature in signatures.items():
+                source = self._source(case)
+                entry = results.journal.get(results.find(case, source) or "")
+                if entry is None or entry.problem or signature is None or entry.signature != signature:
+                    continue
+                stored, files = entry.checksums, self._job.file_names(entry.case)
+                if all(stored.get(file) and results.folder.checksum(file) == stored[file] for file in files):
+                    if entry.source and (current := replace(source, pixels=entry.source.pixels)) != entry.source:
+                        results.add(replace(entry, source=current))  # reached by another link, or the output has moved
+                    self._finish(case, entry)
 
-        outdated = [task for task in tasks if not is_up_to_date(task.case)]
-        self.batch.resumed = len(tasks) - len(outdated)
-        problems, has_several = {}, len(tasks) > 1
-        progress = self._progress if has_several else silent
-        with closing(self._executor.try_map(job, outdated, progress, job.stage, overlap=True)) as outputs:
+    def _compute(
+        self, tasks: Sequence[Task], signatures: Mapping[Case, str | None], has_several: bool
+    ) -> dict[Case, str]:
+        """Compute and store `tasks`. Returns the failures' messages."""
+        problems, progress = {}, self._progress if has_several else silent
+        with closing(self._executor.try_map(self._job, tasks, progress, self._job.stage, overlap=True)) as outputs:
             for index, output in enumerate(outputs):
-                case = outdated[index].case.name
+                case = tasks[index].case
                 if isinstance(output, InputError):
                     needs_name = has_several and isinstance(output, UnnamedItemError)
-                    problems[case] = f"{case}: {output}" if needs_name else str(output)
+                    problems[case] = f"{case.name}: {output}" if needs_name else str(output)
                     self._fail(problems[case])
                 else:
-                    for name, content in output.files.items():
-                        folder.write(name, content)
-                    checksums = {name: folder.checksum(name) for name in output.files}
-                    journal.add(Entry(case, signatures[case], checksums, output.record))
+                    self._store(case, signatures[case], output)
         return problems
 
-    def _finish(self, item: ReviewItem, result: Path, record: Record) -> None:
-        if not record.proven and self._on_warning:
-            self._on_warning(
-                f"{item.case}: the search reached its limit, so this is the best answer found, not a proven one"
+    def _store(self, case: Case, signature: str | None, output: CaseOutput) -> None:
+        """Name, write and journal one result under one lock, so that two runs never take the same name."""
+        results, record, source = self._results, output.record, replace(self._source(case), pixels=output.pixels)
+        with results.locked():
+            name = results.name_for(case, source, record)
+            files = self._job.file_names(name)
+            for file, content in zip(files, output.contents, strict=True):
+                results.folder.write(file, content)
+            checksums = {file: results.folder.checksum(file) for file in files}
+            record = replace(record, prediction=record.prediction and replace(record.prediction, case=name))
+            results.add(entry := Entry(name, signature, checksums, record, source, self._job.settings))
+        self._finish(case, entry)
+
+    def _store_failure(self, case: Case, problem: str) -> None:
+        source = self._source(case)
+        name = self._names[case] = self._results.name_for(case, source)
+        entry = self._results.journal.get(name) or Entry(name, None, {}, Record())
+        source = replace(source, pixels=entry.source.pixels if entry.source else None)
+        self._results.add(replace(entry, source=source, problem=problem))
+
+    def _finish(self, case: Case, entry: Entry) -> None:
+        self._names[case] = entry.case
+        if entry.case != case.name:
+            self._warnings.append(f"{case.images[0]}: its results are named {entry.case}, to tell it from other inputs")
+        if not entry.record.proven:
+            self._warnings.append(
+                f"{entry.case}: the search reached its limit, so this is the best answer found, not a proven one"
             )
-        confidences = record.prediction.confidence if record.prediction else {}
-        known = {name: confidence for name, confidence in confidences.items() if confidence is not None}
-        landmark = min(known, key=known.__getitem__, default="")
-        self.batch.review.append(replace(item, result=result, confidence=known.get(landmark), landmark=landmark))
-        self.batch.finished.append(item.case)
+
+    def _source(self, case: Case) -> Source:
+        return source_of(case, self._job.channels, self._output)
 
     def _fail(self, message: str) -> None:
         self.batch.failures.append(message)
@@ -147,10 +212,3 @@ def _signature(job: Job, task: Task) -> str | None:
     case, landmarks = task.case, task.landmarks and replace(task.landmarks, source=Path())
     files = [*case.images, *filter(None, [task.pins])]
     return file_signature(files, release_digest(), job.dependencies(), case.channels, case.spacing_mm, landmarks)
-
-
-def _images_in_order(case: Case, channels: Sequence[str]) -> tuple[Path, ...]:
-    """The case's images as absolute paths, in the order of `channels` if it has exactly those."""
-    images = dict(zip(case.channels, case.images, strict=True))
-    ordered = [images[channel] for channel in channels] if set(images) == set(channels) else case.images
-    return tuple(image.absolute() for image in ordered)

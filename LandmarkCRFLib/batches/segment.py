@@ -23,9 +23,10 @@ from ..names import name_key, some_of
 from ..progress import Progress, silent
 from ..segmentation.measures import Measures, segments_table
 from ..segmentation.segmenter_file import load_segmenter
+from .identity import pixel_digest
 from .job import CaseOutput, Job, LoadedFile, Task
-from .journal_format import Record
-from .review import REVIEW_FILE, review_table
+from .journal_format import SEGMENT_JOURNAL, Entry, Record
+from .review import REVIEW_FILE
 from .run import Batch, BatchRun, MessageCallback, paths_of
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def segment_batch(
         output: The folder for the results, which is created if needed.
         split: Takes only this split of the data sets that have splits.
         model_file: The model that finds the landmarks. None takes the inputs' annotations; then no case has a
-            confidence, and `review.csv` is not written.
+            confidence, and no `review.csv` is created.
         executor: Where the cases are computed; see `executor_for`.
         progress: Called after each case, if there are several. An exception from it interrupts the batch.
         on_failure: Called with one line for each input or case that fails.
@@ -73,7 +74,7 @@ def segment_batch(
     run, paths = BatchRun(executor, progress, on_failure, on_warning), paths_of(inputs)
     if not (cases := run.find_cases(paths, split)):
         return run.batch
-    folder = OutputFolder(output, cases, [SEGMENTS_FILE, *([REVIEW_FILE] if model_file else [])])
+    folder = OutputFolder(output, cases, [SEGMENTS_FILE])
     segmenter = LoadedFile(segmenter_file, load_segmenter)
     if model := LoadedFile(model_file, load_model) if model_file else None:
         segmenter.loaded.require_partner(model.loaded, model_file)
@@ -83,24 +84,15 @@ def segment_batch(
             require_any_fit(model.loaded, cases)
     lists = {} if model else _annotations_by_image(paths)
     tasks = [Task(case, landmarks=_annotation_of(case, lists.get(case.images[0].resolve(), {}))) for case in cases]
-
-    with run.process(_SegmentationJob(segmenter, model), tasks, folder) as journal:
-        if run.batch.finished:
-            entries = (journal[case] for case in run.batch.finished)
-            rows = (
-                (entry.case, {name: Measures(*row) for name, row in entry.record.measures.items()}, entry.record.placed)
-                for entry in entries
-            )
-            run.batch.table = folder.write(SEGMENTS_FILE, segments_table(rows))
-            if model:
-                folder.write(REVIEW_FILE, review_table(run.batch.review))
-    return run.batch
+    run.open(_SegmentationJob(segmenter, model), cases, folder)
+    return run.process(tasks)
 
 
 @dataclass(frozen=True)
 class _SegmentationJob(Job):
     stage = "Segmenting"
-    journal_file = ".landmarkcrf-segmented"
+    journal_file = SEGMENT_JOURNAL
+    tables = (SEGMENTS_FILE,)
 
     segmenter: "LoadedFile[Segmenter]"
     model: LoadedFile[Model] | None
@@ -112,8 +104,21 @@ class _SegmentationJob(Job):
     def dependencies(self) -> object:
         return self.segmenter.digest, self.model and self.model.digest
 
-    def file_names(self, case: Case) -> list[str]:
-        return [masks_name(case.name)]
+    def file_names(self, case: str) -> list[str]:
+        return [masks_name(case)]
+
+    def asks_for(self, table: str) -> bool:
+        return self.model is not None or table != REVIEW_FILE
+
+    def table_text(self, table: str, entries: Iterable[Entry]) -> str:
+        return segments_table(
+            (entry.case, {name: Measures(*row) for name, row in entry.record.measures.items()}, entry.record.placed)
+            for entry in entries
+        )
+
+    def could_have_made(self, record: Record) -> bool:
+        has_model = record.prediction is not None
+        return has_model == (self.model is not None) and set(record.placed) <= set(self.segmenter.loaded.names)
 
     def compute(self, task: Task) -> CaseOutput:
         segmenter, case = self.segmenter.loaded, task.case
@@ -131,7 +136,7 @@ class _SegmentationJob(Job):
         measures = {
             name: (size, height, unit) for name, (size, height, unit) in segmenter.measure(masks, positions).items()
         }
-        return CaseOutput({masks_name(case.name): masks}, Record(prediction, proven, placed, measures))
+        return CaseOutput([masks], Record(prediction, proven, placed, measures), pixel_digest(scan))
 
     def _annotated_positions(self, task: Task, scan: Scan) -> Positions:
         segmenter, listed = self.segmenter.loaded, task.landmarks

@@ -1,7 +1,7 @@
 """Cases: listing those of a folder, and finding one by the name that an annotation gives it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 
 from ..errors import InputError
@@ -26,9 +26,11 @@ class Case:
     spacing_mm: float | None = None  # a picture's pixel size
     labels: Path | None = None  # the label map or .seg.nrrd with its masks
     channels: tuple[str, ...] = ("image",)  # the name of each image
+    listed_name: str = field(default="", compare=False)  # its name before any extension that tells it from namesakes
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "patient", self.patient or self.name)
+        object.__setattr__(self, "listed_name", self.listed_name or self.name)
 
     def read_scan(self, unit: Unit | None = None) -> Scan:
         """Read all channels for a model of `unit`, by default the image's own. Raises as `scan.read_scan`."""

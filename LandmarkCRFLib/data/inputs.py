@@ -60,7 +60,7 @@ def _with_unique_names(cases: Sequence[Case]) -> list[Case]:
     taken = {key for key, group in groups.items() if len(group) == 1}
     renamed: dict[Case, Case] = {}
     for group in (group for group in groups.values() if len(group) > 1):
-        for case, longer in zip(group, _longer_names(group), strict=True):
+        for case, longer in zip(group, longer_names(group), strict=True):
             name, number = longer, 1
             while name_key(name) in taken:
                 number += 1
@@ -70,7 +70,8 @@ def _with_unique_names(cases: Sequence[Case]) -> list[Case]:
     return [renamed.get(case, case) for case in cases]
 
 
-def _longer_names(group: Sequence[Case]) -> list[str]:
+def longer_names(group: Sequence[Case]) -> list[str]:
+    """Each name of `group` with the folders that not all its cases share, and the extension if two share a folder."""
     folders = [case.images[0].parent.resolve().parts[1:] for case in group]
     shared = set.intersection(*map(set, folders))
     neighbours = Counter(folders)

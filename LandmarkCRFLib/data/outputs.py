@@ -1,17 +1,18 @@
 """The output folder. Results are named like annotations, so it never overwrites a file that a person made or edited."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
 from ..errors import InputError
 from ..geometry.grids import Geometry
 from ..io.annotations.landmark_tables import long_table_header, long_table_rows
 from ..io.annotations.markups import MARKUPS_SUFFIXES, markups_text
-from ..io.annotations.tps import TPS_SUFFIX, tps_text
+from ..io.annotations.tps import TPS_SUFFIX
 from ..io.checksums import ChecksumRecord, file_checksum
 from ..io.content import Content, write_content
 from ..io.files import (
@@ -30,6 +31,8 @@ from ..names import name_key
 from .cases import Case
 
 FOLDS_FILE = "folds.csv"  # marks the output of a cross-validation
+LANDMARKS_FILE, TPS_FILE = "landmarks.csv", "landmarks.tps"
+_LOCK_FOLDER = ".landmarkcrf-lock"  # a folder, because on Windows the lock's own file exists only while it is held
 _ANNOTATION_SUFFIXES = (*MARKUPS_SUFFIXES, TPS_SUFFIX, *SEGMENTATION_SUFFIXES)
 
 
@@ -93,8 +96,26 @@ class OutputFolder:
         # A path such as `new/../images` does not exist until it is written to, and then is another folder.
         self.folder = Path(folder).resolve() if ".." in Path(folder).parts else Path(folder)
         self._record = ChecksumRecord(self.folder)
-        with reporting_errors(self.folder):
+        self._lock = FileLock(self.folder / _LOCK_FOLDER / "lock")
+        with self.locked() if (self.folder / _LOCK_FOLDER).exists() else nullcontext(), reporting_errors(self.folder):
             self._refuse_if_occupied(inputs)
+            self.require_replaceable(names)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Wait until no other process or thread holds the folder's lock, and hold it. It creates the folder.
+
+        The operating system releases the lock of a process that is killed.
+        """
+        with reporting_errors(self.folder):
+            (self.folder / _LOCK_FOLDER).mkdir(parents=True, exist_ok=True)
+            held = self._lock.acquire(poll_interval=0.005)
+        with held:
+            yield
+
+    def require_replaceable(self, names: Iterable[str]) -> None:
+        """Raise `InputError` if a file at one of the relative paths `names` may not be replaced."""
+        with reporting_errors(self.folder):
             for name in names:
                 self._refuse_to_replace(self.folder / name)
 
@@ -140,16 +161,13 @@ class OutputFolder:
         It iterates over `predictions` twice, and holds only one in memory at a time unless they are an iterator.
         """
         again = list(predictions) if isinstance(predictions, Iterator) else predictions
-        return self.write("landmarks.csv", landmarks_table(again))
+        return self.write(LANDMARKS_FILE, landmarks_table(again))
 
-    def write_tps(self, predictions: Iterable[Prediction], cases: Iterable[Case]) -> Path:
-        """Write `landmarks.tps` for two-dimensional `predictions`, and return its path.
-
-        `cases` give the images' file names. The points are numbered in the order of the landmarks' names.
-        """
-        images = {case.name: case.images[0].name for case in cases}
-        specimens = ((one.case, images[one.case], one.points, one.geometry) for one in predictions)
-        return self.write("landmarks.tps", tps_text(specimens))
+    def remove(self, name: str) -> None:
+        """Delete the file at the relative path `name`, under the same condition as replacing it."""
+        with reporting_errors(self.folder / name):
+            self._refuse_to_replace(self.folder / name)
+            (self.folder / name).unlink(missing_ok=True)
 
     def checksum(self, name: str) -> str | None:
         """The SHA-256 of the file at the relative path `name`, or None if there is none."""
@@ -160,5 +178,8 @@ class OutputFolder:
             self._require_recorded(path, "was changed or not written by LandmarkCRF")
 
     def _require_recorded(self, path: Path, cause: str) -> None:
+        if path in self._record:
+            return
+        self._record = ChecksumRecord(self.folder)  # another run may have written the file since the record was read
         if path not in self._record:
             raise InputError(f"{path}: {cause}, so nothing is written over it; choose another output folder")

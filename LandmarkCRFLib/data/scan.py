@@ -30,7 +30,7 @@ class Scan:
     @property
     def is_blank(self) -> bool:
         """Whether every channel is constant. A small sample decides it for nearly all images."""
-        return all(some.min() == some.max() for channel in self.pixels for some in (_subsample(channel, 100), channel))
+        return all(some.min() == some.max() for channel in self.pixels for some in (subsample(channel, 100), channel))
 
     def refuse_if_blank(self) -> None:
         """Raise `InputError` if every channel is constant."""
@@ -64,7 +64,7 @@ def read_scan(source: Source, *, unit: Unit | None = None, spacing_mm: float | N
     return Scan(pixels, geometry, first.name)
 
 
-def _subsample(pixels: np.ndarray, count: int = _SAMPLES) -> np.ndarray:
+def subsample(pixels: np.ndarray, count: int = _SAMPLES) -> np.ndarray:
     """About `count` voxels on an even grid, as a view."""
     step = max(round((pixels.size / count) ** (1 / pixels.ndim)), 1)
     return pixels[(slice(None, None, step),) * pixels.ndim]
@@ -84,7 +84,7 @@ def _without_fill_values(pixels: np.ndarray) -> np.ndarray:
         low, high = pixels.min(where=finite, initial=np.inf), pixels.max(where=finite, initial=-np.inf)
         low, high = (low, high) if low <= high else (0, 0)
         pixels = np.nan_to_num(pixels, nan=low, neginf=low, posinf=high)
-    if pixels.dtype.kind != "u" and pixels.itemsize > 1 and _has_ct_padding(_subsample(pixels)):
+    if pixels.dtype.kind != "u" and pixels.itemsize > 1 and _has_ct_padding(subsample(pixels)):
         pixels = np.where(pixels < _BELOW_ANY_TISSUE, pixels.dtype.type(_AIR), pixels)
     return pixels
 

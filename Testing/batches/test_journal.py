@@ -36,7 +36,9 @@ def test_a_line_of_the_first_release_is_read_whole():
 
 
 def test_a_line_is_written_with_the_same_keys_and_its_version():
-    assert encode_entry(decode_entry(LINE)) == b'{"version": 1, ' + LINE[1:]
+    assert encode_entry(decode_entry(LINE)) == (
+        b'{"version": 2, ' + LINE[1:-1] + b', "source": null, "settings": null, "problem": ""}'
+    )
 
 
 def test_numpy_numbers_are_stored_as_plain_ones():
@@ -45,9 +47,9 @@ def test_numpy_numbers_are_stored_as_plain_ones():
     assert decode_entry(encode_entry(entry)) == entry
 
 
-@pytest.mark.parametrize("change", [{"version": 2}, {"record": {}}, {"files": None}])
+@pytest.mark.parametrize("change", [{"version": 3}, {"record": {}}, {"files": None}])
 def test_a_line_of_a_later_version_or_a_damaged_one_is_ignored(tmp_path, change):
     other = json.dumps(json.loads(LINE) | {"case": "other"} | change).encode()
     (tmp_path / "journal").write_bytes(b"\n".join([other, b"[]", b"\xff", LINE, b""]))
     with closing(Journal(tmp_path / "journal")) as journal:
-        assert list(journal) == ["caf\udce9"]
+        assert [entry.case for entry in journal.read_new_entries()] == list(journal) == ["caf\udce9"]

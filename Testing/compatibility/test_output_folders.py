@@ -78,3 +78,18 @@ def test_an_edited_result_is_still_protected(command, output, run_again, capfd):
 
     assert result.name in capfd.readouterr().err
     assert contents(output) == before
+
+
+def test_another_input_of_a_stored_name_joins_the_stored_results(version, command, output, tmp_path, monkeypatch):
+    before, table = contents(output), rows_of(output / TABLES[command])
+    (tmp_path / "other").mkdir()
+    image = shutil.copy(version / "images" / "slice-noisy.nrrd", tmp_path / "other" / "slice-whole.nrrd")
+    arguments = [each for each in stored(version, "outputs")[command]["arguments"] if not each.startswith("images/")]
+    monkeypatch.chdir(version)
+
+    assert main([command, *arguments, str(image), "-o", str(output)]) == 0
+
+    assert all(path.read_bytes() == before[path] for path in before if path.suffix in (".json", ".nrrd"))
+    assert rows_of(output / TABLES[command])[: len(table)] == table
+    assert [item.images for item in lcrf.read_review(output)].count((image,)) == 1
+    assert len(lcrf.read_review(output)) == 4

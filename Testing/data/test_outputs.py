@@ -9,6 +9,7 @@ from LandmarkCRFLib.data.dataset import read_dataset
 from LandmarkCRFLib.data.outputs import OutputFolder, Prediction, landmarks_table
 from LandmarkCRFLib.data.scan import read_scan
 from LandmarkCRFLib.errors import InputError
+from LandmarkCRFLib.io.annotations.tps import tps_text
 from LandmarkCRFLib.io.files import safe_name
 from Testing.data.makers import markups, picture, states, volume
 
@@ -41,7 +42,7 @@ def test_the_table(tmp_path, case):
 @pytest.mark.parametrize("name", ["a.mrk.json", "landmarks.csv", "landmarks.tps"])
 def test_every_output_reads_back_as_an_annotation(tmp_path, case, name):
     output, prediction = predict(tmp_path / "out", case)
-    output.write_tps([prediction], [case])
+    output.write("landmarks.tps", tps_text([("a", "a.jpg", prediction.points, prediction.geometry)]))
     shutil.copy(tmp_path / "out" / name, tmp_path / "in")
     assert states(read_dataset(tmp_path / "in")) == {"1": (3.5, 4), "2": "absent"}
 
