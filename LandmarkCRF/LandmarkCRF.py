@@ -1,6 +1,7 @@
 """The Slicer module: its registration, its self-test, and the public names of the logic classes.
 
 Slicer runs this file at every start, so the library's Slicer side is imported only when it is first used.
+It must also run in a Slicer that is too old, to say so: keep its syntax to Python 3.6.
 """
 
 import sys
@@ -10,13 +11,20 @@ from typing import Any
 
 import qt
 import slicer
-from slicer.i18n import tr as _
-from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModule,
     ScriptedLoadableModuleTest,
     ScriptedLoadableModuleWidget,
 )
+
+_OLDEST_SLICER = (5, 10)  # the first with Python 3.12
+_version = (slicer.app.majorVersion, slicer.app.minorVersion)
+_isSupported = _version >= _OLDEST_SLICER
+if _isSupported:
+    from slicer.i18n import tr as _
+    from slicer.i18n import translate
+else:  # the oldest have no slicer.i18n
+    _, translate = str, lambda _context, text: text
 
 _here = Path(__file__).resolve().parent
 _root = _here if (_here / "LandmarkCRFLib").is_dir() else _here.parent  # installed, or a checkout
@@ -34,9 +42,16 @@ _MODULES = {
 }
 
 
+def _versionProblem() -> str:
+    text = "LandmarkCRF needs Slicer {}.{} or newer, and this is Slicer {}.{}. Get a newer one at download.slicer.org."
+    return text.format(*_OLDEST_SLICER, *_version)
+
+
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if not _isSupported:
+        raise ImportError(_versionProblem())
     return getattr(import_module(f"LandmarkCRFLib.scene.{_MODULES[name]}"), name)
 
 
@@ -63,21 +78,29 @@ class LandmarkCRFWidget(ScriptedLoadableModuleWidget):
     """The module's user interface. Slicer creates it when the module is first opened."""
 
     def setup(self) -> None:
-        """Build the panel."""
+        """Build the panel, or say that this Slicer is too old."""
+        super().setup()
+        if not _isSupported:
+            label = qt.QLabel(_versionProblem())
+            label.wordWrap = True
+            self.layout.addWidget(label)
+            self.layout.addStretch(1)
+            return
         from LandmarkCRFLib.scene.logic import LandmarkCRFLogic
         from LandmarkCRFLib.scene.panel.main import Panel
 
-        super().setup()
         self.logic = LandmarkCRFLogic()
         self.panel = Panel(self.layout, self.logic)
 
     def enter(self) -> None:
         """Refresh the panel when the user returns to the module."""
-        self.panel.refresh()
+        if _isSupported:
+            self.panel.refresh()
 
     def cleanup(self) -> None:
         """Remove the panel's observers and stop the worker."""
-        self.panel.cleanup()
+        if _isSupported:
+            self.panel.cleanup()
 
 
 class LandmarkCRFTest(ScriptedLoadableModuleTest):
@@ -85,6 +108,8 @@ class LandmarkCRFTest(ScriptedLoadableModuleTest):
 
     def test_example(self) -> None:
         """Localize the example against its known disc centres, pin one point, and segment if PyTorch is there."""
+        if not _isSupported:
+            self.fail(_versionProblem())
         import numpy as np
 
         from LandmarkCRFLib.data.phantoms import spine_phantom

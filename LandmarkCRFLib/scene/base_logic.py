@@ -34,6 +34,7 @@ class ModelInfo(FileInfo):
     success: float  # percent of landmarks within the radius, or rightly absent
     cases: int
     localizer: str
+    mmPerUnit: float | None  # 1 for "mm". For "px", the training pictures' pixel size, or None if that is not known
 
 
 def needsTorch(localizer: str | None) -> bool:
@@ -77,7 +78,7 @@ class BaseLogic:
             torch: "cpu" or "cuda" adds that build of PyTorch. Default: the build of the last install, if any.
 
         Returns:
-            Whether PyTorch has found a GPU.
+            Whether PyTorch has found a GPU that it can compute on.
 
         Raises:
             InputError: If pip fails, or this system has no such build. The earlier install then stays in use.

@@ -48,7 +48,7 @@ class LandmarkCRFLogic(BaseLogic):
         Args:
             volumes: A volume node, or one for each channel.
             model: The path of the model's file.
-            spacingMm: The pixel size of a picture, for a model in millimetres.
+            spacingMm: The pixel size of a picture, for a model in millimetres or of pictures with a known pixel size.
             previous: If this is an earlier result for these volumes with the same landmarks, it is filled again and
                 keeps its pins.
 

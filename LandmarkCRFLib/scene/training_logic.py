@@ -54,7 +54,7 @@ class LandmarkCRFTrainingLogic(BaseLogic):
             name: The case's name. Default: the volume's.
             segmentation: Its segments, which are saved as masks.
             replace: Whether an existing case of that name may be replaced.
-            spacingMm: The pixel size of a picture, for a data set in millimetres.
+            spacingMm: The pixel size of a picture, for a data set in millimetres or with the column `spacing_mm`.
 
         Returns:
             The markups file, or the segmentation file if there are no points.

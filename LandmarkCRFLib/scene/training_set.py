@@ -25,7 +25,6 @@ from ..io.files import (
     stem_of,
     suffix_of,
     visible_entries,
-    write_text,
 )
 from ..io.images.itk import checked_grid
 from ..io.images.reader import open_image
@@ -122,24 +121,36 @@ def addCase(
         if name_key(listed.labels.name) != name_key(f"{stem_of(listed.images[0])}.seg.nrrd"):
             raise InputError(f"{listed.labels}: holds the masks of the case {listed.name!r}; move it away first")
         old.append(listed.labels)
+    pixelSize = _pixelSize(volumes[0], spacingMm)
+    if listed and not own and listed.spacing_mm and pixelSize and not np.isclose(listed.spacing_mm, pixelSize, 1e-3):
+        raise InputError(f"{table}: gives the case {listed.name!r} another pixel size; choose another name")
     if old and not replace:
         replaced = ", ".join(dict.fromkeys(path.name for path in old))
         raise CaseExists(f"{folder}: already has a case {name!r} ({replaced})")
 
-    with ExitStack() as files:
+    if not listed and (table or len(volumes) > 1):
+        table, channels = table or folder / "cases.csv", dict(zip(_channels(cases, volumes), images, strict=True))
+        contents[table] = _tableWithCase(table, name, channels, pixelSize)
+
+    with ExitStack() as files:  # no file is renamed before all are written; the table, which may be locked, goes first
         for path, content in contents.items():
             write_content(content, files.enter_context(atomic_write(path)))
     for path in old:  # of another format, or another letter case on a disk that tells them apart
         if path.exists() and not any(map(path.samefile, contents)):
             path.unlink()
-    if not listed and (table or len(volumes) > 1):
-        _listCase(table or folder / "cases.csv", name, dict(zip(_channels(cases, volumes), images, strict=True)))
     return next(iter(contents))
 
 
 def _wasLoadedFrom(volume: Node, path: Path) -> bool:
     source = sourceOf(volume)
     return bool(source and source.is_file() and path.is_file() and source.samefile(path))
+
+
+def _pixelSize(volume: Node, spacingMm: float | None) -> float | None:
+    """The size in millimetres of a picture's or a slice's pixels, as a model of pictures takes it; None if unknown."""
+    if isPicture(volume):
+        return spacingMm
+    return open_image(imageOf(volume)).grid.geometry("", "px").mm_per_unit if isSingleSlice(volume) else None
 
 
 def _channels(cases: Sequence[Case], volumes: Sequence[Node]) -> Sequence[str]:
@@ -214,14 +225,15 @@ def _masks(segmentation: Node, volume: Node, geometry: Geometry, toFile: np.ndar
     return Masks(geometry, {name: found[segmentId] for segmentId, name in names.items() if segmentId in found})
 
 
-def _listCase(path: Path, name: str, images: dict[str, Path]) -> None:
-    """Append the case's row to `cases.csv`, or create that table."""
+def _tableWithCase(path: Path, name: str, images: dict[str, Path], pixelSize: float | None) -> str:
+    """The text of `cases.csv` with the case's row appended, or of a new table with that row alone."""
     cells = {f"image_{channel}": image.name for channel, image in images.items()}
     if not path.exists():
-        write_text(path, table_text([["case", *cells], [name, *cells.values()]]))
-        return
+        return table_text([["case", *cells], [name, *cells.values()]])
     table = read_table(path, lambda columns: "case" in columns, "case, image")
     cells |= {"case": name, "split": "train", "image": next(iter(cells.values()))}
+    if pixelSize and suffix_of(next(iter(images.values()))) != ".nrrd":
+        cells["spacing_mm"] = f"{pixelSize:.6g}"
     row = io.StringIO()
     csv.writer(row, delimiter=table.delimiter, lineterminator="\n").writerow(cells.get(c, "") for c in table.columns)
-    write_text(path, f"{read_text(path).rstrip(chr(10))}\n{row.getvalue()}")
+    return f"{read_text(path).rstrip(chr(10))}\n{row.getvalue()}"

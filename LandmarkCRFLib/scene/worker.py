@@ -68,13 +68,13 @@ class Worker:
             if previous and torch != self.packages.torch and (previous / "jit").is_dir():
                 shutil.copytree(previous / "jit", folder / "jit")  # numba passes over what no longer fits
             hasGpu = yield Request("example.warm_up", {"folder": str(folder), "torch": bool(torch)}, (0.6, 1), folder)
+            self.packages.adopt(folder, torch)
         except BaseException:
             if self.process:
                 logging.info("Output of the LandmarkCRF install:\n%s", self.process.output())
             self._stopProcess()
             shutil.rmtree(folder, ignore_errors=True)
             raise
-        self.packages.adopt(folder, torch)
         return hasGpu
 
     def _enqueue(self, steps: Steps[T]) -> Job[T]:

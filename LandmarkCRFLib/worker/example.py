@@ -36,7 +36,7 @@ def _trained_on_phantoms(
 def warm_up(folder: str, torch: bool, progress: Progress) -> bool:
     """Train and predict on phantoms in `folder`, to fill numba's cache.
 
-    Returns whether `torch` is set and has a GPU.
+    Returns whether `torch` is set and can compute on a GPU.
     """
     for dimension, start, end in ((2, 0.0, 0.85), (3, 0.85, 1.0)):
         share = part(lambda _stage, done: progress("Compiling", done), start, end)

@@ -26,6 +26,7 @@ def describe(model: str, progress: Progress) -> dict[str, Any]:
         "success": float(expected.success),
         "meanError": None if expected.mean_error is None else float(expected.mean_error),
         "localizer": loaded.plan.localizer,
+        "mmPerUnit": loaded.mm_per_unit,
     }
 
 

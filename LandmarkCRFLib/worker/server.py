@@ -57,6 +57,8 @@ def answer(request: bytes, send: Callable[[str, Any], None]) -> None:
 def main() -> None:
     """Accept Slicer's connection, with the settings in `LANDMARKCRF_WORKER`, and answer requests until it closes."""
     settings = json.loads(os.environ.pop("LANDMARKCRF_WORKER"))
+    # PythonSlicer sets this. It names ITK plug-ins built for Slicer's own ITK, which crash the worker's SimpleITK.
+    os.environ.pop("ITK_AUTOLOAD_PATH", None)
     sys.path.insert(0, settings["packages"])
     timeout = threading.Timer(CONNECT_SECONDS, os._exit, [1])
     timeout.daemon = True

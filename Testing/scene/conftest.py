@@ -1,5 +1,6 @@
 import os
 import sys
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -105,6 +106,23 @@ def tasks(monkeypatch):
 
     monkeypatch.setattr(WorkerProcess, "send", record)
     return sent
+
+
+@pytest.fixture
+def full_disk():
+    """A context in which this process cannot write past that many bytes of any file."""
+    import resource
+
+    @contextmanager
+    def limited(size):
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    return limited
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ Members of widgets and signals are checked as the panel tests use them.
 
 import ast
 import inspect
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -56,6 +57,12 @@ def test_wrong_names_are_noticed():
 
 def test_the_code_uses_only_real_names():
     assert [fault for source in SOURCES for fault in faults(source.read_text(encoding="utf-8"))] == []
+
+
+def test_the_code_uses_nothing_that_slicer_5_10_lacks():
+    older = API["slicer.util in 5.10.0"]
+    changed = "|".join([*older["missing"], *older["different"]])
+    assert not [path for path in SOURCES if re.search(rf"util\.({changed})\b", path.read_text(encoding="utf-8"))]
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "Resources" / "UI").glob("*.ui")), ids=lambda path: path.name)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import PIL.Image
+import pytest
 
 from Testing.scene import cmake_lists
 from Testing.scene.cmake_lists import CMAKE_LISTS, ROOT
@@ -53,5 +54,30 @@ description = application.ModuleDescription()
 LandmarkCRF.LandmarkCRF(description)
 assert description.title == "LandmarkCRF" and description.icon.availableSizes()
 assert "LandmarkCRFLib" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+
+
+@pytest.mark.parametrize("minor", [0, 8])
+def test_an_old_slicer_is_told_its_version_before_anything_fails(tmp_path, minor):
+    ast.parse((ROOT / "LandmarkCRF" / "LandmarkCRF.py").read_text(encoding="utf-8"), feature_version=(3, 6))
+    code = f"""
+import sys, pytest, slicer
+from PySide6.QtWidgets import QLabel
+from Testing.scene.rig import application, pythonqt
+application.start({str(tmp_path)!r})
+slicer.app.minorVersion = {minor}
+sys.modules["LandmarkCRFLib"] = sys.modules["slicer.i18n"] = None
+sys.path.insert(0, "LandmarkCRF")
+import LandmarkCRF
+LandmarkCRF.LandmarkCRF(application.ModuleDescription())
+widget = LandmarkCRF.LandmarkCRFWidget()
+widget.enter(), widget.cleanup()
+message = "needs Slicer 5.10 or newer, and this is Slicer 5.{minor}."
+assert message in pythonqt.native(widget.parent).findChild(QLabel).text()
+with pytest.raises(ImportError, match=message):
+    LandmarkCRF.LandmarkCRFLogic()
+with pytest.raises(AssertionError, match=message):
+    LandmarkCRF.LandmarkCRFTest().test_example()
 """
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

@@ -4,7 +4,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from LandmarkCRFLib.errors import InputError
@@ -113,6 +115,29 @@ os.kill(os.getpid(), 9)
         ended = subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=environment, stdout=subprocess.PIPE)
         run_until(lambda: not nodes.is_running(int(ended.stdout)), 10)
         assert os.listdir(temporary) == []  # noqa: PTH208
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs an ELF library")
+def test_the_worker_loads_none_of_slicers_itk_plugins(fresh, slice_model, tmp_path, monkeypatch):
+    """A truncated library stands for them: it crashes whoever loads it."""
+    monkeypatch.setenv("PATH", nodes.write_launcher(tmp_path, sys.executable))
+    (tmp_path / "ITKFactories").mkdir()
+    library = Path(np._core._multiarray_umath.__file__).read_bytes()
+    (tmp_path / "ITKFactories" / "libMRMLIDIOPlugin.so").write_bytes(library[:4096])
+    assert subprocess.run(["PythonSlicer", "-c", "import SimpleITK; SimpleITK.Image(2, 2, 1)"]).returncode > 128
+    fresh.worker.packages.adopt(fresh.worker.packages.create())
+    assert fresh.describeModel(slice_model).dimension == 2
+
+
+def test_an_install_that_cannot_be_recorded_keeps_the_old_one(fresh, full_disk):
+    packages = fresh.worker.packages
+    packages.adopt(old := packages.create())
+    steps = fresh.worker.installSteps(None)
+    while next(steps).task != "example.warm_up":
+        pass
+    with pytest.raises(InputError, match=r"installed\.json: cannot be written"), full_disk(20):
+        steps.send(False)
+    assert packages.current() == old and sorted(packages.home.iterdir()) == [old, packages.home / "installed.json"]
 
 
 def test_the_time_left_follows_the_pace(monkeypatch):

@@ -33,8 +33,8 @@ def firstLines(lines: list[str]) -> list[str]:
 
 def _chooseBuild() -> Build:
     question = _(
-        "This computer has an NVIDIA graphics card. Take PyTorch's CUDA build, which uses it and needs about 6 GB? "
-        "Choose No for the CPU build."
+        "This computer has an NVIDIA driver. Take PyTorch's CUDA build, which needs about 6 GB? It can use a card of "
+        "compute capability 7.5 or higher, such as a GeForce GTX 16 or any RTX. Choose No for the CPU build."
     )
     return (
         "cuda" if hasNvidiaDriver() and slicer.util.confirmYesNoDisplay(question, textFormat=qt.Qt.PlainText) else "cpu"
@@ -136,7 +136,10 @@ class Activity:
 
         def finish(hasGpu: bool) -> None:
             if build == "cuda" and not hasGpu:
-                problem = _("PyTorch cannot use this graphics card, so the processor does the work. Update its driver.")
+                problem = _(
+                    "PyTorch cannot use this graphics card, so the processor does the work. Either the card is older "
+                    "than compute capability 7.5, or its driver needs an update."
+                )
                 self.fail(InputError(problem))
             then()
 

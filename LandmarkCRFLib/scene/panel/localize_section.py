@@ -15,11 +15,13 @@ from .section import Section
 
 
 def accuracyText(model: ModelInfo) -> str:
-    """The model's expected accuracy in a sentence or two."""
+    """The model's expected accuracy in a sentence or two, in millimetres where its pixel size is known."""
+    scale, unit = (model.mmPerUnit, "mm") if model.mmPerUnit else (1.0, model.unit)
     text = _("Expected from {cases} cases: {success:.0f} % of landmarks within {radius:.3g} {unit} or rightly absent.")
     if model.meanError is not None:
         text += " " + _("Mean error: {meanError:.3g} {unit}.")
-    return text.format(**vars(model))
+    radius, meanError = model.radius * scale, (model.meanError or 0) * scale
+    return text.format(cases=model.cases, success=model.success, radius=radius, meanError=meanError, unit=unit)
 
 
 class LocalizeSection(Section):

@@ -16,6 +16,8 @@ from Testing.scene.rig.api import ClassApi
 class Application(QtCore.QObject):
     api = ClassApi("qSlicerApplication")
     applicationName = widgets.stored(str, "Slicer")
+    majorVersion = widgets.stored(int, 5)
+    minorVersion = widgets.stored(int, 12)
 
     def __init__(self, logic):
         super().__init__()

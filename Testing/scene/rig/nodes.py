@@ -17,7 +17,7 @@ SINGLE_FILE = 4
 def load(path):
     """slicer-core reads no pictures, so these go through NRRD with the spacing that ITK gives them."""
     path = Path(path)
-    if path.suffix in (".nrrd", ".gz", ".mha"):
+    if path.suffix in (".nrrd", ".gz", ".mha", ".dcm"):
         return slicer.modules.volumes.logic().AddArchetypeVolume(str(path), path.name.split(".")[0], SINGLE_FILE)
     with tempfile.TemporaryDirectory() as folder:
         sitk.WriteImage(sitk.ReadImage(path), copy := Path(folder, f"{path.stem}.nrrd"))
@@ -123,9 +123,13 @@ def is_running(pid):
 
 
 def write_launcher(folder, python):
-    """Like PythonSlicer, it runs the interpreter as a child that outlives it, and passes no input on."""
+    """Like PythonSlicer, it runs the interpreter as a child that outlives it, and passes no input on.
+
+    It also sets `ITK_AUTOLOAD_PATH`, to `ITKFactories` in its folder.
+    """
     folder.mkdir(exist_ok=True)
     launcher = folder / "PythonSlicer"
-    launcher.write_text(f'#!/bin/sh\n"{python}" "$@" </dev/null &\nwait $!\n', encoding="utf-8")
+    lines = ["#!/bin/sh", f'ITK_AUTOLOAD_PATH="{folder}/ITKFactories" "{python}" "$@" </dev/null &', "wait $!", ""]
+    launcher.write_text("\n".join(lines), encoding="utf-8")
     launcher.chmod(0o755)
     return f"{folder}{os.pathsep}{os.environ['PATH']}"
