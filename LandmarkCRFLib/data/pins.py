@@ -35,11 +35,16 @@ def read_pins(
     path = Path(path)
     listed = _by_number_if_unnamed(_list_for(path, case), names)
     known = {name_key(name): name for name in names}
+    of_case = f" (in the pins of {case.name!r})" if case else ""
     for key in listed.positions:
         if key not in known:
-            raise InputError(f"{path}: the model has no landmark {listed.labels[key]!r}; it has {some_of(names)}")
+            label = listed.labels[key]
+            raise InputError(f"{path}: the model has no landmark {label!r}; it has {some_of(names)}{of_case}")
     pinned = [known[key] for key in listed.positions]
-    annotation = listed.annotation(pinned, geometry)
+    try:
+        annotation = listed.annotation(pinned, geometry)
+    except InputError as error:
+        raise InputError(f"{error}{of_case}") from error
     for name, is_outside in zip(pinned, geometry.far_outside(annotation.points), strict=True):
         if is_outside:
             raise InputError(f"{path}: {name!r} lies outside the image{f' of {case.name!r}' if case else ''}")

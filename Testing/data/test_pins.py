@@ -4,7 +4,7 @@ from LandmarkCRFLib.data.cases import Case
 from LandmarkCRFLib.data.pins import read_pins
 from LandmarkCRFLib.data.scan import read_scan
 from LandmarkCRFLib.errors import InputError
-from Testing.data.makers import markups, picture
+from Testing.data.makers import markups, picture, volume
 
 
 @pytest.fixture
@@ -46,3 +46,10 @@ def test_pins_that_do_not_fit_are_refused(tmp_path, pins, text, cause):
     (tmp_path / "p.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         pins(tmp_path / "p.csv")
+
+
+@pytest.mark.parametrize(("row", "cause"), [("tip,1,1", "no landmark 'tip'"), ("1,1,1", "need 3 coordinates, not 2")])
+def test_a_fault_in_a_table_of_several_cases_names_the_case(tmp_path, row, cause):
+    (tmp_path / "p.csv").write_text(f"case,landmark,x,y\nfirst,1,1,1\nsecond,{row}")
+    with pytest.raises(InputError, match=f"{cause}.*'second'"):
+        read_pins(tmp_path / "p.csv", ["1"], read_scan(volume()).geometry, Case("second", (tmp_path / "b.nrrd",)))
