@@ -1,6 +1,7 @@
 """`landmarkcrf check`."""
 
 from collections.abc import Collection
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from . import options
 from .console import counted, one_line, progress_display
 
 if TYPE_CHECKING:
+    from ..data.cases import Case
     from ..data.check import Finding
     from ..data.dataset import Dataset
     from ..evaluation.drawing import Tile
@@ -36,7 +38,7 @@ def check(folder: Path, output: Path | None) -> None:
     """
     from ..data.check import check_dataset
     from ..data.dataset import read_dataset
-    from ..evaluation.drawing import save_sheet
+    from ..evaluation.contact_sheet import save_sheet
 
     dataset = read_dataset(folder)
     sheet = _sheet_destination(output, dataset)
@@ -61,7 +63,7 @@ def check(folder: Path, output: Path | None) -> None:
 
 def _sheet_destination(wanted: Path | None, dataset: "Dataset") -> Path:
     """A contact sheet replaces only another one, and stays out of the data set, where it would count as an image."""
-    from ..evaluation.drawing import is_sheet
+    from ..evaluation.contact_sheet import is_sheet
     from ..io.files import require_writable, suffix_of
 
     folder = dataset.folder.resolve()
@@ -90,18 +92,26 @@ def _read_images(
     """Read every image in full, which the quick check before training does not, and draw those that fit on a sheet."""
     from ..data.check import Finding
     from ..evaluation.drawing import make_tile
+    from ..prefetch import prefetch
 
     size = 420 if len(dataset) <= FEW_CASES else 260
+    cases = sorted(dataset.cases, key=lambda case: case.name not in flagged)
     tiles: list[Tile] = []
     unreadable = []
-    for done, case in enumerate(sorted(dataset.cases, key=lambda case: case.name not in flagged), 1):
-        try:
-            scan = case.read_scan(dataset.unit)
-            points = dataset.annotation(case, scan.geometry).points
-        except InputError as error:
-            unreadable.append(Finding(case.name, "unreadable", str(error), fatal=True))
-        else:
-            if len(tiles) < MOST_CASES_ON_A_SHEET:
-                tiles.append(make_tile(case.name, scan, points, size=size, flagged=case.name in flagged))
-        progress("Reading the images", done / len(dataset))
+
+    def read(case: "Case") -> "Tile | None":
+        scan = case.read_scan(dataset.unit)
+        points = dataset.annotation(case, scan.geometry).points
+        if len(tiles) >= MOST_CASES_ON_A_SHEET:
+            return None
+        return make_tile(case.name, scan, points, size=size, flagged=case.name in flagged)
+
+    with closing(prefetch(read, cases, threads=2, ahead=2)) as futures:
+        for done, (case, future) in enumerate(zip(cases, futures, strict=True), 1):
+            try:
+                if (tile := future.result()) and len(tiles) < MOST_CASES_ON_A_SHEET:
+                    tiles.append(tile)
+            except InputError as error:
+                unreadable.append(Finding(case.name, "unreadable", str(error), fatal=True))
+            progress("Reading the images", done / len(dataset))
     return tiles, unreadable

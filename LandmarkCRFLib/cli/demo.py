@@ -60,7 +60,8 @@ def demo(output: Path) -> None:
 
 
 def _draw_overlay(path: Path, dataset: "Dataset", report: "Report") -> None:
-    from ..evaluation.drawing import make_tile, save_sheet
+    from ..evaluation.contact_sheet import save_sheet
+    from ..evaluation.drawing import make_tile
 
     tiles = []
     for case, prediction in zip(dataset.cases, report.predictions, strict=True):

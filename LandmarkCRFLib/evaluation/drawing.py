@@ -1,29 +1,15 @@
-"""Pictures of landmarks on their images, in 2D and 3D: overlays and contact sheets."""
+"""Small pictures of images with the places of their landmarks, in 2D and 3D, for overlays and contact sheets."""
 
-import math
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
-from pathlib import Path
 
 import numpy as np
-from matplotlib import colormaps, rc_context
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from PIL import Image
 from scipy import ndimage
 
 from ..data.scan import Scan
-from ..io.files import atomic_write
 
-DOTS_PER_INCH = 100
-MAX_LABELS_ON_A_TILE = 24
+BACKGROUND = "#181818"
 PNG_METADATA = {"Software": "LandmarkCRF"}
-# A name such as `$x$` stays as it is, whatever the user's matplotlibrc says.
-STYLE = {"text.parse_math": False, "text.usetex": False, "text.color": "white", "font.size": 8}
 
 
 @dataclass(frozen=True)
@@ -77,76 +63,6 @@ def make_tile(
     return Tile(title, _to_grey(np.hstack(slices)), shown[0], shown[1], flagged)
 
 
-def save_sheet(path: Path, tiles: Sequence[Tile], names: Sequence[str], heading: str, *, label_points: bool) -> None:
-    """Write `tiles` under `heading` as a contact sheet, to the PNG file `path`.
-
-    The landmarks' `names` stand beside the points if `label_points` is set and they are few, and else in a legend.
-    """
-    label_points = label_points and len(names) <= MAX_LABELS_ON_A_TILE
-    colours = colormaps["turbo"](np.linspace(0.1, 0.95, len(names)))
-    margin, title_height, line_height = 12, 24, 18
-    width = max(tile.picture.shape[1] for tile in tiles) + margin
-    height = max(tile.picture.shape[0] for tile in tiles) + title_height
-    columns = min(len(tiles), max(4, round(math.sqrt(1.5 * len(tiles) * height / width))))
-    sheet_width = max(columns * width + margin, 7 * len(heading), 600)
-    legend_columns = max(1, sheet_width // (60 + 8 * max(map(len, map(abbreviate, names)))))
-    top = 36 if label_points else 44 + line_height * math.ceil(len(names) / legend_columns)
-    sheet_height = top + math.ceil(len(tiles) / columns) * height + margin
-
-    with picture_file(path, sheet_width, sheet_height) as figure:
-        # One set of axes in sheet pixels draws many times faster than one for each tile.
-        axes = figure.add_axes((0, 0, 1, 1), xlim=(0, sheet_width), ylim=(sheet_height, 0))
-        axes.set_axis_off()
-        background = np.full((sheet_height, sheet_width), 0x18, np.uint8)
-        axes.text(margin, 22, heading, size=9)
-        for index, tile in enumerate(tiles):
-            left, upper = margin + index % columns * width, top + index // columns * height + title_height
-            background[upper : upper + tile.picture.shape[0], left : left + tile.picture.shape[1]] = tile.picture
-            colour = "#ff7060" if tile.flagged else "white"
-            axes.text(left, upper - 5, abbreviate(tile.title, width // 7), color=colour)
-            _draw_points(axes, tile, np.array([left, upper]), colours, names if label_points else ())
-        figure.figimage(np.repeat(background[..., None], 3, axis=2), origin="upper", zorder=-1)
-        if not label_points:
-            dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours]
-            legend = axes.legend(dots, ["x"] * len(names), ncols=legend_columns, frameon=False, loc="upper left",
-                                 bbox_to_anchor=(0, 28), bbox_transform=axes.transData, handletextpad=0)  # fmt: skip
-            for text, name in zip(legend.get_texts(), names, strict=True):
-                text.set_text(abbreviate(name))  # set afterwards, because a legend drops labels that start with "_"
-
-
-@contextmanager
-def picture_file(path: Path, width: int, height: int) -> Iterator[Figure]:
-    """Give a dark figure of `width` by `height` pixels, and save it to the PNG file `path` when the block ends."""
-    with rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # such letters show as boxes
-        figure = Figure(figsize=(width / DOTS_PER_INCH, height / DOTS_PER_INCH), dpi=DOTS_PER_INCH)
-        yield figure
-        with atomic_write(path) as temporary:
-            figure.savefig(temporary, format="png", dpi=DOTS_PER_INCH, facecolor="#181818", metadata=PNG_METADATA)
-
-
-def is_sheet(path: Path) -> bool:
-    """Whether `path` is a PNG file with the metadata that `picture_file` writes."""
-    try:
-        with Image.open(path, formats=["PNG"]) as picture:
-            return PNG_METADATA.items() <= picture.info.items()
-    except (OSError, Image.DecompressionBombError):
-        return False
-
-
-def _draw_points(axes: Axes, tile: Tile, corner: np.ndarray, colours: np.ndarray, labels: Sequence[str]) -> None:
-    """Points outside the tile are clamped to its edge, so that they stay visible and off the other tiles."""
-    points, rings = (corner + each.clip(0, tile.picture.shape[::-1]) for each in (tile.points, tile.reference))
-    if np.isfinite(rings).any():
-        axes.scatter(rings[..., 0], rings[..., 1], s=90, facecolors="none", edgecolors="white", linewidths=0.9)
-    colours_of_all_views = np.tile(colours, (len(points), 1))
-    axes.scatter(points[..., 0], points[..., 1], s=16, c=colours_of_all_views, edgecolors="black", linewidths=0.4)
-    backdrop = {"facecolor": "black", "alpha": 0.55, "linewidth": 0, "pad": 1}
-    for label, (x, y) in zip(labels, points[0], strict=False):
-        if np.isfinite(x):
-            axes.text(x + 11, y, abbreviate(label), va="center", bbox=backdrop)
-
-
 def view_planes(points: np.ndarray) -> list[tuple[int, int]]:
     """The (across, down) axes of each view. In 3D both views hold the axis along which the points spread most."""
     if points.shape[1] == 2:
@@ -162,12 +78,16 @@ def _points_to_the_head(scan: Scan, direction: np.ndarray) -> bool:
 
 def _sample(scan: Scan, start: np.ndarray, steps: np.ndarray, width: int, height: int) -> np.ndarray:
     """The first channel on a plane, as rows; NaN off the image. Four samples a pixel keep shrunken pictures smooth."""
-    rows, columns = (np.mgrid[: 2 * height, : 2 * width] + 0.5) / 2
-    places = start + columns[..., None] * steps[0] + rows[..., None] * steps[1]
-    indices = np.moveaxis(scan.geometry.to_index(places), -1, 0)
+    origin, *ends = scan.geometry.to_index(np.stack([start, start + steps[0], start + steps[1]]))
+    across, down = (
+        np.outer(end - origin, np.arange(2 * count) / 2 + 0.25)
+        for end, count in zip(ends, (width, height), strict=True)
+    )
+    indices = (origin[:, None] + across)[:, None, :] + down[:, :, None]
     values = ndimage.map_coordinates(scan.pixels[0], indices, np.float32, order=1, mode="nearest")
-    values[~scan.geometry.contains(places)] = np.nan
-    return values.reshape(height, 2, width, 2).mean(axis=(1, 3))
+    for index, length in zip(indices, scan.geometry.size, strict=True):
+        values[(index < -0.5) | (index > length - 0.5)] = np.nan
+    return (values[::2, ::2] + values[::2, 1::2] + values[1::2, ::2] + values[1::2, 1::2]) / 4
 
 
 def _to_grey(values: np.ndarray) -> np.ndarray:

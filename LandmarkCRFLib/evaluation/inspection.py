@@ -1,14 +1,25 @@
 """What a model has learned: its graph as a table and as a picture over the mean shape."""
 
+import warnings
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..io.files import atomic_write
 from ..model.model import Model
 from .formatting import aligned_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_DOTS_PER_INCH = 100
+# A name such as `$x$` stays as it is, whatever the user's matplotlibrc says.
+_STYLE = {"text.parse_math": False, "text.usetex": False, "text.color": "white", "font.size": 8}
 
 
 class LearnedPotential(NamedTuple):
@@ -57,7 +68,7 @@ def save_graph(path: Path, graph: LearnedGraph) -> None:
     from matplotlib import colormaps
     from matplotlib.collections import LineCollection
 
-    from .drawing import abbreviate, picture_file, view_planes
+    from .drawing import abbreviate, view_planes
 
     pair_weights: dict[tuple[int, int], float] = {}
     for potential in graph.potentials:
@@ -69,7 +80,7 @@ def save_graph(path: Path, graph: LearnedGraph) -> None:
     shown = np.flatnonzero(np.isfinite(shape[:, 0]))
     planes = view_planes(shape[shown])
 
-    with picture_file(path, 200 + 600 * len(planes), 900) as figure:
+    with _picture_file(path, 200 + 600 * len(planes), 900) as figure:
         figure.suptitle("The learned graph over the mean shape. Lines with more weight are wider and brighter.")
         for axes, plane in zip(figure.subplots(1, len(planes), squeeze=False)[0], planes, strict=True):
             points = shape[:, plane]
@@ -84,6 +95,22 @@ def save_graph(path: Path, graph: LearnedGraph) -> None:
             if plane[1] != 2:  # rows run downwards, and only z, towards the head, runs up
                 axes.invert_yaxis()
         figure.subplots_adjust(0.03, 0.02, 0.9, 0.95)
+
+
+@contextmanager
+def _picture_file(path: Path, width: int, height: int) -> Iterator["Figure"]:
+    """Give a dark figure of `width` by `height` pixels, and save it to the PNG file `path` when the block ends."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    from .drawing import BACKGROUND, PNG_METADATA
+
+    with rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # such letters show as boxes
+        figure = Figure(figsize=(width / _DOTS_PER_INCH, height / _DOTS_PER_INCH), dpi=_DOTS_PER_INCH)
+        yield figure
+        with atomic_write(path) as temporary:
+            figure.savefig(temporary, format="png", dpi=_DOTS_PER_INCH, facecolor=BACKGROUND, metadata=PNG_METADATA)
 
 
 def _arc(start: np.ndarray, end: np.ndarray) -> np.ndarray:

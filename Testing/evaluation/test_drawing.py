@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from PIL import Image
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from LandmarkCRFLib.data.scan import read_scan
-from LandmarkCRFLib.evaluation.drawing import is_sheet, make_tile, save_sheet
+from LandmarkCRFLib.evaluation.contact_sheet import is_sheet, save_sheet
+from LandmarkCRFLib.evaluation.drawing import Tile, make_tile
 
 
 def scan_with_spot(dimension, seed):
@@ -51,7 +53,18 @@ def test_names_stay_text(tmp_path, label_points):
 
     # As mathematics these two would look the same, and the third would not parse.
     assert not np.array_equal(ink("$a b$"), ink("$ab$"))
-    assert not np.array_equal(ink(r"$\frac{$"), ink("_椎骨"))
+    assert not np.array_equal(ink(r"$\frac{$"), ink("_椎骨\udce9"))
+
+
+def test_a_dot_and_a_ring_are_centred_on_their_places_in_the_tile(tmp_path):
+    dot, ring = (20.25, 31.5), (60.75, 10)
+    tile = Tile("", np.full((50, 80), 100, np.uint8), np.array([[dot, (np.nan,) * 2]]), np.array([[ring] * 2]), False)
+    save_sheet(tmp_path / "sheet.png", [tile], ["", ""], "", label_points=False)
+    sheet = np.asarray(Image.open(tmp_path / "sheet.png"), float)
+    upper, left = np.argwhere((sheet == 100).all(axis=2)).min(axis=0)
+    ink = np.abs(sheet[upper : upper + 50, left : left + 80] - 100).sum(axis=2)
+    assert np.add(ndimage.center_of_mass(ink[:, :40])[::-1], 0.5) == pytest.approx(dot, abs=0.1)
+    assert np.add(ndimage.center_of_mass(ink[:, 40:])[::-1], (40.5, 0.5)) == pytest.approx(ring, abs=0.1)
 
 
 def test_a_sheet_is_told_from_other_pictures(tmp_path):
