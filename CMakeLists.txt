@@ -69,6 +69,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/batches/job.py
     LandmarkCRFLib/batches/journal.py
     LandmarkCRFLib/batches/journal_format.py
+    LandmarkCRFLib/batches/pixel_size.py
     LandmarkCRFLib/batches/predict.py
     LandmarkCRFLib/batches/results.py
     LandmarkCRFLib/batches/review.py
@@ -149,6 +150,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/evaluation/__init__.py
     LandmarkCRFLib/evaluation/batch.py
     LandmarkCRFLib/evaluation/bootstrap.py
+    LandmarkCRFLib/evaluation/contact_sheet.py
     LandmarkCRFLib/evaluation/crossval.py
     LandmarkCRFLib/evaluation/drawing.py
     LandmarkCRFLib/evaluation/folds.py

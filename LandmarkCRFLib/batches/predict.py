@@ -31,6 +31,7 @@ def predict_batch(
     output: PathLike,
     *,
     split: str | None = None,
+    spacing_mm: float | None = None,
     heatmaps: bool = False,
     tps: bool = False,
     pin: PathLike | None = None,
@@ -51,6 +52,7 @@ def predict_batch(
         inputs: One path or several: images, DICOM folders, folders of images, or data sets.
         output: The folder for the results, which is created if needed.
         split: Takes only this split of the data sets that have splits.
+        spacing_mm: The pixel size of the inputs that have none in their header or `cases.csv`.
         heatmaps: Also writes one heatmap for each landmark of each case.
         tps: Also writes `landmarks.tps`. Needs a two-dimensional model.
         pin: A landmark file of points to hold fixed. With several cases, a table with a case column.
@@ -58,8 +60,9 @@ def predict_batch(
         executor: Where the cases are computed; see `executor_for`.
         progress: Called after each case, if there are several. An exception from it interrupts the batch.
         on_failure: Called with one line for each input or case that fails.
-        on_warning: Called with one line for each case whose labelling the solver could not prove optimal, and for
-            each that `split` leaves out although it is in neither train nor test.
+        on_warning: Called with one line for each case whose labelling the solver could not prove optimal, that
+            `split` leaves out although it is in neither train nor test, whose own pixel size is not `spacing_mm`, or
+            that has another name in the output folder; and for earlier results of another model or options.
 
     Returns:
         The finished cases, the failures, the review order and the path of `landmarks.csv`.
@@ -72,7 +75,7 @@ def predict_batch(
     if tps and job.model.loaded.dimension != 2:
         raise InputError(f"{model_file}: is for volumes, and TPS holds points on two-dimensional images")
     run = BatchRun(executor, progress, on_failure, on_warning)
-    if not (cases := run.find_cases(inputs, split)):
+    if not (cases := run.find_cases(inputs, split, spacing_mm)):
         return run.batch
     if len(cases) > 1:
         require_any_fit(job.model.loaded, cases)

@@ -17,6 +17,7 @@ from ..release import release_digest
 from .identity import source_of
 from .job import CaseOutput, Job, Task
 from .journal_format import Entry, Record, Source
+from .pixel_size import with_pixel_size
 from .results import Results
 from .review import REVIEW_FILE, ReviewItem
 from .tables import table_files, write_tables
@@ -61,8 +62,16 @@ class BatchRun:
         self._names: dict[Case, str] = {}  # in the output folder, of the cases that are done
         self._warnings: list[str] = []
 
-    def find_cases(self, inputs: Iterable[PathLike] | PathLike, split: str | None) -> list[Case]:
-        """The cases of `inputs` in `split`. An input that cannot be listed is recorded as a failure."""
+    def find_cases(
+        self, inputs: Iterable[PathLike] | PathLike, split: str | None, spacing_mm: float | None
+    ) -> list[Case]:
+        """The cases of `inputs` in `split`, with `spacing_mm` where they have no pixel size.
+
+        An input that cannot be listed is recorded as a failure.
+        """
+        return with_pixel_size(self._list_cases(inputs, split), spacing_mm, self._warn)
+
+    def _list_cases(self, inputs: Iterable[PathLike] | PathLike, split: str | None) -> list[Case]:
         paths, usable = paths_of(inputs), []
         with suppress(InputError):
             return find_inputs(paths, split, self._on_warning)
@@ -121,11 +130,10 @@ class BatchRun:
         batch.finished = [self._names[task.case] for task in tasks if task.case not in problems]
         batch.table = results.folder.folder / job.tables[0]
         for warning in self._warnings:  # outside the lock, since a callback may block
-            self.warn(warning)
+            self._warn(warning)
         return batch
 
-    def warn(self, message: str) -> None:
-        """Pass `message` to `on_warning`, if there is one."""
+    def _warn(self, message: str) -> None:
         if self._on_warning:
             self._on_warning(message)
 

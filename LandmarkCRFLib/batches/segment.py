@@ -43,6 +43,7 @@ def segment_batch(
     output: PathLike,
     *,
     split: str | None = None,
+    spacing_mm: float | None = None,
     model_file: PathLike | None = None,
     executor: Executor = LOCAL,
     progress: Progress = silent,
@@ -56,13 +57,15 @@ def segment_batch(
         inputs: One path or several: images, DICOM folders, folders of images, or data sets.
         output: The folder for the results, which is created if needed.
         split: Takes only this split of the data sets that have splits.
+        spacing_mm: The pixel size of the inputs that have none in their header or `cases.csv`.
         model_file: The model that finds the landmarks. None takes the inputs' annotations; then no case has a
             confidence, and no `review.csv` is created.
         executor: Where the cases are computed; see `executor_for`.
         progress: Called after each case, if there are several. An exception from it interrupts the batch.
         on_failure: Called with one line for each input or case that fails.
-        on_warning: Called with one line for each case whose labelling the solver could not prove optimal, and for
-            each that `split` leaves out although it is in neither train nor test.
+        on_warning: Called with one line for each case whose labelling the solver could not prove optimal, that
+            `split` leaves out although it is in neither train nor test, whose own pixel size is not `spacing_mm`, or
+            that has another name in the output folder; and for earlier results of another model or options.
 
     Returns:
         The finished cases, the failures, the review order and the path of `segments.csv`.
@@ -72,7 +75,7 @@ def segment_batch(
             there is neither a model nor an annotation, or a result cannot be written.
     """
     run, paths = BatchRun(executor, progress, on_failure, on_warning), paths_of(inputs)
-    if not (cases := run.find_cases(paths, split)):
+    if not (cases := run.find_cases(paths, split, spacing_mm)):
         return run.batch
     folder = OutputFolder(output, cases, [SEGMENTS_FILE])
     segmenter = LoadedFile(segmenter_file, load_segmenter)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from . import options
-from .console import counted, one_line
+from .console import counted, one_line, warn
 from .train import expectation
 
 PLAN, POTENTIALS, GRAPH = "plan.toml", "potentials.csv", "graph.png"
@@ -15,10 +15,14 @@ PLAN, POTENTIALS, GRAPH = "plan.toml", "potentials.csv", "graph.png"
 @options.model_argument
 @click.option("-o", "--output", metavar="DIR", type=options.PATH, help="Also write the plan and the graph.")
 @click.option("--uai", metavar="INPUT", type=options.PATH, help="Also write this image's graph for other solvers.")
-def inspect(model_file: Path, output: Path | None, uai: Path | None) -> None:
+@options.spacing_option
+def inspect(model_file: Path, output: Path | None, uai: Path | None, spacing_mm: float | None) -> None:
     """Show a model's plan and what it has learned."""
     if uai and not output:
         raise click.UsageError("--uai needs -o DIR")
+    if spacing_mm and not uai:
+        raise click.UsageError("--spacing-mm needs --uai INPUT")
+    from ..batches.pixel_size import with_pixel_size
     from ..data.inputs import find_inputs
     from ..data.outputs import OutputFolder
     from ..evaluation.batch import read_ahead
@@ -30,7 +34,8 @@ def inspect(model_file: Path, output: Path | None, uai: Path | None) -> None:
     model = load_model(model_file)
     graph = graph_of(model)
     if output:
-        exports = {case: f"{safe_name(case.name)}.uai" for case in find_inputs([uai] if uai else [])}
+        cases = with_pixel_size(find_inputs([uai] if uai else []), spacing_mm, warn)
+        exports = {case: f"{safe_name(case.name)}.uai" for case in cases}
         destination = OutputFolder(output, exports, [PLAN, POTENTIALS, GRAPH, *exports.values()])
         for case, scan in read_ahead(model, list(exports)):
             destination.write(exports[case], model.predict(scan.result()).to_uai())

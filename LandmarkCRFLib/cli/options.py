@@ -68,6 +68,21 @@ conservative_option = click.option(
 )
 
 
+def _positive(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 < value < float("inf"):
+        raise click.BadParameter(f"{value} is not a positive number")
+    return value
+
+
+spacing_option = click.option(
+    "--spacing-mm",
+    metavar="S",
+    type=float,
+    callback=_positive,
+    help="The pixel size of the pictures that have none in their header or cases.csv.",
+)
+
+
 def read_settings(config: Path | None) -> dict[str, Any]:
     """The settings in a TOML file; none if `config` is None. Raises `InputError` if it cannot be read."""
     if config is None:

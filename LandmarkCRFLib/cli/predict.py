@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @options.inputs_argument
 @options.results_option
 @options.input_split_option
+@options.spacing_option
 @click.option("--heatmaps", is_flag=True, help="Also write one heatmap for each landmark.")
 @click.option("--tps", is_flag=True, help="Also write landmarks.tps, for morphometrics software.")
 @click.option("--pin", metavar="LANDMARK_FILE", type=options.PATH, help="Hold these points and find the others.")
@@ -27,6 +28,7 @@ def predict(
     inputs: tuple[Path, ...],
     output: Path,
     split: str | None,
+    spacing_mm: float | None,
     heatmaps: bool,
     tps: bool,
     pin: Path | None,
@@ -41,8 +43,8 @@ def predict(
 
     with options.executor_for(cluster) as executor, progress_display() as progress:
         batch = predict_batch(
-            model_file, inputs, output, split=split, heatmaps=heatmaps, tps=tps, pin=pin, conservative=conservative,
-            executor=executor, progress=progress, on_failure=report_error, on_warning=warn,
+            model_file, inputs, output, split=split, spacing_mm=spacing_mm, heatmaps=heatmaps, tps=tps, pin=pin,
+            conservative=conservative, executor=executor, progress=progress, on_failure=report_error, on_warning=warn,
         )  # fmt: skip
     print_summary(batch)
 

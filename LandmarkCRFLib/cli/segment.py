@@ -14,6 +14,7 @@ from .predict import print_summary
 @options.inputs_argument
 @options.results_option
 @options.input_split_option
+@options.spacing_option
 @click.option(
     "--model", "model_file", metavar="MODEL", type=options.PATH, help="Finds the landmarks. Default: the inputs' own."
 )
@@ -23,6 +24,7 @@ def segment(
     inputs: tuple[Path, ...],
     output: Path,
     split: str | None,
+    spacing_mm: float | None,
     model_file: Path | None,
     cluster: str | None,
 ) -> None:
@@ -34,7 +36,7 @@ def segment(
 
     with options.executor_for(cluster) as executor, progress_display() as progress:
         batch = segment_batch(
-            segmenter_file, inputs, output, split=split, model_file=model_file,
+            segmenter_file, inputs, output, split=split, spacing_mm=spacing_mm, model_file=model_file,
             executor=executor, progress=progress, on_failure=report_error, on_warning=warn,
         )  # fmt: skip
     print_summary(batch)
