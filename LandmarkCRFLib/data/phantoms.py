@@ -11,7 +11,8 @@ from ..geometry.landmarks import Position
 from ..io.annotations.markups import write_markups
 from ..io.annotations.mask_files import split_labels
 from ..io.files import PathLike, atomic_write
-from ..io.images.itk import grid_of, write_image
+from ..io.images.itk import grid_of
+from ..io.images.writer import write_image
 from .masks import Masks
 
 _VERTEBRAE = ["S1"] + [f"{part}{n}" for part, count in (("L", 5), ("T", 12), ("C", 7)) for n in range(count, 0, -1)]

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from ..geometry.grids import Geometry
 from ..geometry.masks import Mask
 from .annotations.mask_files import write_masks
-from .images.itk import write_image
+from .images.writer import write_image
 
 
 @runtime_checkable

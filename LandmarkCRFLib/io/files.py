@@ -3,8 +3,9 @@
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import InputError
@@ -81,16 +82,32 @@ def unique_path(folder: Path, prefix: str, suffix: str = "") -> Path:
     return folder / f"{prefix}{os.urandom(6).hex()}{suffix}"
 
 
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Yield a new private folder in `parent`, and delete it after the block. Raises `OSError` if it cannot be made."""
+    folder = unique_path(parent, "landmarkcrf-")
+    folder.mkdir(mode=0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def probe_folder(folder: Path) -> None:
+    """Write a file of one byte in `folder`, and delete it. Raises `OSError` if that fails."""
+    probe = unique_path(folder, ".partial-")
+    probe.touch(exist_ok=False)
+    try:
+        probe.write_bytes(b"x")
+    finally:
+        probe.unlink()
+
+
 def require_writable(folder: Path, wanted: Path) -> None:
     """Raise `InputError`, naming `wanted`, unless a file can be written in `folder` or its nearest existing parent."""
     try:
         nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists() or place.is_symlink())
-        probe = unique_path(nearest, ".partial-")
-        probe.touch(exist_ok=False)
-        try:
-            probe.write_bytes(b"x")
-        finally:
-            probe.unlink()
+        probe_folder(nearest)
     except OSError as error:
         raise InputError(f"{wanted}: cannot be written: {error.strerror}") from error
     except StopIteration:  # on Windows
@@ -121,7 +138,8 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
                 os.fsync(file.fileno())  # otherwise a power cut could leave an empty file under the final name
             temporary.replace(path)
         finally:
-            temporary.unlink(missing_ok=True)
+            with suppress(OSError):  # Windows keeps a file that ITK has left open, and the first error matters
+                temporary.unlink()
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
 

@@ -1,24 +1,20 @@
 """File signatures, which tell whether files have changed without reading their content."""
 
 import hashlib
-import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from .files import suffix_of, visible_entries
-
-_DATA_FILE = re.compile(rb"^(?:ElementDataFile *=|data ?file:) *(.*?)\s*$", re.MULTILINE | re.IGNORECASE)
-_LONGEST_HEADER = 1 << 20
+from .files import visible_entries
+from .images.headers import data_files_of
 
 
 def file_signature(paths: Iterable[Path], *values: Any) -> str | None:
     """Hash the size, times and inode of some files, together with other values.
 
     Args:
-        paths: Files, or folders of files. The data file of a detached header (.mhd, .nhdr) is included.
+        paths: Files, or folders of files. The data files of a detached header (.mhd, .nhdr, .hdr) are included.
         *values: Anything with a stable `repr` that the signature should also depend on.
 
     Returns:
@@ -33,10 +29,4 @@ def file_signature(paths: Iterable[Path], *values: Any) -> str | None:
 
 
 def _files_of(path: Path) -> list[Path]:
-    if path.is_dir():
-        return visible_entries(path)
-    if suffix_of(path) not in (".mhd", ".nhdr"):
-        return [path]
-    with path.open("rb") as file:
-        names = _DATA_FILE.findall(file.read(_LONGEST_HEADER))
-    return [path, *(path.parent / os.fsdecode(name) for name in names)]  # a list or pattern of names fails in `stat`
+    return visible_entries(path) if path.is_dir() else [path, *data_files_of(path)]

@@ -5,13 +5,12 @@ import platform
 import shutil
 import sys
 import sysconfig
-import tempfile
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..io.files import write_text
+from ..io.files import unique_path, write_text
 from ..networks.availability import TorchMissingError
 from . import ROOT
 from .state.records import Build, InstallRecord
@@ -96,7 +95,9 @@ class Packages:
     def create(self) -> Path:
         """Make an empty folder for a new install, and return it."""
         self.home.mkdir(parents=True, exist_ok=True)
-        return Path(tempfile.mkdtemp(prefix="env-", dir=self.home))
+        folder = unique_path(self.home, "env-")
+        folder.mkdir(mode=0o700)
+        return folder
 
     def adopt(self, folder: Path, torch: Build | None = None) -> None:
         """Record `folder` as the one in use, with that build of PyTorch, and delete the others."""

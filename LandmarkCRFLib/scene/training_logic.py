@@ -4,11 +4,10 @@ import logging
 from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any, Literal
 
 from ..errors import InputError
-from ..io.files import PathLike
+from ..io.files import PathLike, probe_folder
 from .base_logic import BaseLogic, ModelInfo, absolute, needsTorch
 from .jobs import Job, Request, Steps
 from .points import createPoints
@@ -166,6 +165,6 @@ def _requireWritable(path: Path) -> None:
     if path.suffix != ".lcrf" or path.is_dir():
         raise InputError(f"{path}: a model is a file whose name ends in .lcrf")
     try:
-        TemporaryFile(dir=path.parent).close()
+        probe_folder(path.parent)
     except OSError as error:
         raise InputError(f"{path.parent}: the model cannot be saved here: {error.strerror}") from error

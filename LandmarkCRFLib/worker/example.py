@@ -1,6 +1,5 @@
 """The worker's tasks on phantoms: the example, and the first run after an install."""
 
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import SimpleITK as sitk
 from ..data.dataset import read_dataset
 from ..data.phantoms import spine_phantom, write_phantom_dataset
 from ..errors import InputError
+from ..io.files import scratch_folder
 from ..model.model_file import load_model
 from ..progress import Progress, part
 from ..segmentation.segmenter_file import load_segmenter
@@ -28,7 +28,7 @@ def _trained_on_phantoms(
     scratch: Path,
     progress: Progress,
 ) -> Any:
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+    with scratch_folder(scratch) as folder:
         dataset = read_dataset(write_phantom_dataset(folder, count, dimension, masks=learn is train_segmenter))
         return learn(dataset, settings=settings, progress=progress)
 

@@ -17,9 +17,10 @@ from ...geometry.masks import Mask, label_layers
 from ...limits import MAX_LANDMARKS, MAX_VOXELS
 from ...names import has_control_character, name_key
 from ..files import SEGMENTATION_SUFFIXES, PathLike, suffix_of
-from ..images.itk import read_header, write_image
-from ..images.pictures import PICTURE_SUFFIXES
+from ..images.itk import read_header, read_image
+from ..images.pictures import PICTURE_SUFFIXES, verify_picture
 from ..images.reader import open_image, reporting_image_errors
+from ..images.writer import write_image
 from ..tables import read_table
 
 _LARGEST_VALUE = 2**20
@@ -137,7 +138,7 @@ def _read_segmentation(path: Path, geometry: Geometry) -> tuple[list[tuple[str, 
     if len(size) != 3 or prod(size) * layer_count > MAX_VOXELS:
         raise InputError(f"{path}: a segmentation needs three axes and at most {MAX_VOXELS:,} voxels in all layers")
     segments = sorted((match[1] for key in fields if (match := _SEGMENT_ID.fullmatch(key))), key=lambda s: int(s[7:]))
-    layers = sitk.GetArrayFromImage(header.Execute()).reshape(*size[::-1], layer_count).T
+    layers = sitk.GetArrayFromImage(read_image(path, "NrrdImageIO")).reshape(*size[::-1], layer_count).T
     if not segments and layers.any():
         raise InputError(f"{path}: names no segments; if it is a label map, end its name in .nrrd alone")
     parts = [dict(split_labels(layer, path)) for layer in layers]
@@ -177,10 +178,13 @@ def _read_label_map(
 
 def _picture_values(path: Path) -> np.ndarray:
     """A picture's stored values. For a palette picture these are the indices, not their colours."""
+    verify_picture(path)
     with PIL.Image.open(path) as picture:
         values = np.asarray(picture)
         if picture.format in ("JPEG", "MPO"):
             raise InputError(f"{path}: JPEG changes the values of a label map; save it as PNG")
+        if picture.format in ("WEBP", "JPEG2000"):
+            raise InputError(f"{path}: this format may change the values of a label map; save it as PNG")
     if values.ndim == 3 and values.shape[2] > 2 and np.any(values[..., 1:3] != values[..., :1]):
         raise InputError(f"{path}: has colours, and a label map needs one number a pixel")
     return (values if values.ndim == 2 else values[..., 0]).T

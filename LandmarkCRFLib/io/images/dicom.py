@@ -11,7 +11,7 @@ import numpy as np
 
 from ...errors import InputError
 from ..files import reporting_errors, suffix_of, visible_entries
-from .itk import OpenImage, checked_grid, open_with_itk
+from .itk import OpenImage, checked_grid, open_with_itk, pixels_of, read_image
 
 _SLICE_TOLERANCE = 0.1  # how far a slice may lie from an evenly spaced stack, as a share of the slice spacing
 _WARNINGS_LOCK = threading.Lock()
@@ -163,7 +163,7 @@ def _read_stack(files: Sequence[Path], size: tuple[int, ...]) -> np.ndarray:
     """Read slice by slice, since each may have its own rescale slope and thus its own number type."""
     volume = np.empty(size[::-1], dtype=np.uint8)
     for index, file in enumerate(files):
-        layer = open_with_itk(file, "GDCMImageIO").read_pixels().T
+        layer = pixels_of(read_image(file, "GDCMImageIO"), str(file)).T
         dtype = np.promote_types(volume.dtype, layer.dtype)
         dtype = np.dtype(np.float32) if dtype.kind == "f" else dtype
         if dtype != volume.dtype:

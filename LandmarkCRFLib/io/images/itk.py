@@ -1,4 +1,4 @@
-"""Reading and writing through SimpleITK, and converting its images to grids and arrays."""
+"""Reading through SimpleITK, and converting its images to grids and arrays."""
 
 import re
 from collections.abc import Callable
@@ -12,6 +12,9 @@ import SimpleITK as sitk
 from ...errors import InputError
 from ...geometry.grids import Grid
 from ...limits import MAX_VOXELS
+from ..files import suffix_of
+from .headers import TEXT_HEADER_SUFFIXES, read_text_header
+from .itk_paths import readable_by_itk
 
 _LUMINANCE = np.array([19595, 38470, 7471], dtype=np.uint32)  # in 65536ths, as pillow weighs red, green and blue
 
@@ -26,23 +29,34 @@ class OpenImage:
 
 
 def read_header(path: Path, image_io: str) -> sitk.ImageFileReader:
-    """A reader of `path`, with its header read by the ITK class named `image_io`.
+    """The header of `path`, as the ITK class named `image_io` reads it. For the pixels, call `read_image`.
 
-    Raises `InputError` for a path that is not valid Unicode, and ITK's `RuntimeError` for an unreadable file.
+    Raises `InputError` for a path that is not valid Unicode, and `OSError` or `RuntimeError` for an unreadable file.
     """
-    if re.search("[\ud800-\udfff]", str(path)):  # SimpleITK would abort the whole process
-        raise InputError(f"{str(path)!a}: the path has letters in an old encoding; rename it")
     reader = sitk.ImageFileReader()
     reader.SetImageIO(image_io)
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
+    with readable_by_itk(path, header_only=True) as itk_path:
+        reader.SetFileName(str(itk_path))
+        reader.ReadImageInformation()
     return reader
+
+
+def read_image(path: Path, image_io: str = "") -> sitk.Image:
+    """Read `path` with the ITK class named `image_io`, or by default the one that its extension suggests.
+
+    Raises as `read_header`, and `InputError` for a NRRD or MetaImage file that fails its checksum.
+    """
+    with readable_by_itk(path) as itk_path:
+        image = sitk.ReadImage(str(itk_path), imageIO=image_io)
+    if suffix_of(path) in TEXT_HEADER_SUFFIXES:
+        read_text_header(path).verify(sitk.GetArrayViewFromImage(image))
+    return image
 
 
 def open_with_itk(path: Path, image_io: str) -> OpenImage:
     """Open `path` with the ITK class named `image_io`."""
-    reader = read_header(path, image_io)
-    return OpenImage(str(path), grid_of(reader, str(path)), lambda: pixels_of(reader.Execute(), str(path)))
+    grid = grid_of(read_header(path, image_io), str(path))
+    return OpenImage(str(path), grid, lambda: pixels_of(read_image(path, image_io), str(path)))
 
 
 def grid_of(header: sitk.Image | sitk.ImageFileReader, name: str) -> Grid:
@@ -109,14 +123,6 @@ def _grey(colours: np.ndarray) -> np.ndarray:
     if colours.dtype in (np.uint8, np.uint16):
         return ((colours[..., :3] @ _LUMINANCE + 2**15) >> 16).astype(colours.dtype)
     return (colours[..., :3] @ (_LUMINANCE / 2**16)).astype(np.float32)
-
-
-def write_image(image: sitk.Image, path: Path) -> None:
-    """Write a compressed `image` to `path`. Raises `OSError`, which an enclosing `atomic_write` reports."""
-    try:
-        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
-    except RuntimeError as error:
-        raise OSError(cause_of(error)) from error
 
 
 def cause_of(error: Exception) -> str:

@@ -2,11 +2,8 @@
 
 import gzip
 import os
-import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from io import BufferedIOBase
 from math import prod
 from pathlib import Path
@@ -17,21 +14,32 @@ import SimpleITK as sitk
 
 from ...errors import InputError
 from ...geometry.grids import Grid
-from ..files import suffix_of
-from .itk import OpenImage, checked_grid, grid_of, pixels_of, read_header
+from .compression import decompressed_length, has_checksum_of, is_gzip
+from .headers import data_files_of
+from .itk import OpenImage, checked_grid, grid_of, pixels_of, read_header, read_image
 
 _T = TypeVar("_T")
 _PERMISSIVE = "ITK_NIFTI_SFORM_PERMISSIVE"
 _ENVIRONMENT_LOCK = threading.Lock()
+_LONGEST_HEADER = 1 << 24  # bytes, with its extensions
 _LARGEST_SKEW = 0.05  # the cosine between two axes: about 3 degrees
 _MILLIMETRES = {1: 1e3, 3: 1e-3}  # by the code of the header's unit
 _FLOAT_TYPES = {"16": "f4", "64": "f8"}
+_INTEGER_TYPES = {"2": "u1", "4": "i2", "8": "i4", "256": "i1", "512": "u2", "768": "u4"}
+
+
+def is_nifti_pair(path: Path) -> bool:
+    """Whether the `.hdr` file at `path` is NIfTI-1, rather than Analyze 7.5 or something else."""
+    with path.open("rb") as file:
+        return file.read(348)[344:] == b"ni1\0"
 
 
 def open_nifti(path: Path) -> OpenImage:
-    """Open a `.nii` or `.nii.gz` file. Raises `InputError` for a sheared sform, and on reading for a truncated file."""
-    with _path_for_itk(path) as itk_path:
-        header = _allowing_skew(lambda: read_header(itk_path, "NiftiImageIO"))
+    """Open a `.nii`, `.nii.gz` or `.hdr` file.
+
+    Raises `InputError` for a sheared sform, and on reading for a file that is truncated or fails its checksum.
+    """
+    header = _allowing_skew(lambda: read_header(path, "NiftiImageIO"))
     grid = grid_of(header, str(path))
     if (
         header.GetMetaData("qform_code") == "0"
@@ -41,26 +49,14 @@ def open_nifti(path: Path) -> OpenImage:
         grid = _with_exact_sform(grid, header, path)
 
     def read_pixels() -> np.ndarray:
-        _refuse_truncated(header, path)
-        with _path_for_itk(path) as itk_path:
-            pixels = pixels_of(_allowing_skew(lambda: sitk.ReadImage(str(itk_path), imageIO="NiftiImageIO")), str(path))
-        return _with_nan_restored(pixels, header, path)
+        image = _allowing_skew(lambda: read_image(path, "NiftiImageIO"))
+        pixels, data = pixels_of(image, str(path)), (*data_files_of(path), path)[0]
+        if is_gzip(data) and has_checksum_of(data, 0, _stored_content(image, header, data)):
+            return pixels  # nothing is missing, and ITK has replaced no NaN
+        _refuse_damaged(header, data)
+        return _with_nan_restored(pixels, header, path, data)
 
     return OpenImage(str(path), grid, read_pixels)
-
-
-@contextmanager
-def _path_for_itk(path: Path) -> Iterator[Path]:
-    """Yield `path`, or a temporary copy where ITK would misread it.
-
-    ITK refuses an extension in mixed case, and takes the voxels of `a.nii.gz` from an `a.nii` beside it.
-    """
-    written = path.name[-len(suffix_of(path)) :]
-    if (written.islower() or written.isupper()) and not (_is_compressed(path) and path.with_suffix("").exists()):
-        yield path
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            yield shutil.copyfile(path, Path(folder, "image" + suffix_of(path)))
 
 
 def _allowing_skew(read: Callable[[], _T]) -> _T:
@@ -93,35 +89,43 @@ def _with_exact_sform(grid: Grid, header: sitk.ImageFileReader, path: Path) -> G
     return checked_grid(header.GetSize()[:3], np.diag([-1, -1, 1]) @ sform * millimetres, str(path))
 
 
-def _is_compressed(path: Path) -> bool:
-    return suffix_of(path).endswith(".gz")
-
-
 def _open_decompressed(path: Path) -> BufferedIOBase:
-    with path.open("rb") as file:
-        is_gzip = file.read(2) == b"\x1f\x8b"
-    return gzip.open(path) if is_gzip else path.open("rb")
+    return gzip.open(path) if is_gzip(path) else path.open("rb")
 
 
 def _voxel_offset(header: sitk.ImageFileReader) -> int:
-    return max(int(float(header.GetMetaData("vox_offset"))), 348)
+    is_pair = header.GetMetaData("nifti_type") == "2"
+    return max(int(float(header.GetMetaData("vox_offset"))), 0 if is_pair else 348)
 
 
-def _refuse_truncated(header: sitk.ImageFileReader, path: Path) -> None:
-    """Raise if the file is shorter than its header says. ITK would silently fill in the missing voxels."""
+def _stored_content(image: sitk.Image, header: sitk.ImageFileReader, data: Path) -> Iterator[bytes | np.ndarray]:
+    """The decompressed content of the file `data`, rebuilt from the `image` that ITK has read.
+
+    It is exact for intact scalar images in this machine's byte order, unless they hold NaN or rescaled floats.
+    """
+    with gzip.open(data) as file:
+        yield file.read(min(_voxel_offset(header), _LONGEST_HEADER))
+    voxels = sitk.GetArrayViewFromImage(image)
+    stored = _INTEGER_TYPES.get(header.GetMetaData("datatype"))
+    if not stored or voxels.dtype.kind != "f":
+        yield voxels
+        return
+    slope, intercept = (float(header.GetMetaData(field)) for field in ("scl_slope", "scl_inter"))
+    for layer in voxels:
+        with np.errstate(all="ignore"):
+            values = np.rint((layer - intercept) / (slope or 1)).astype(stored)
+        yield values
+
+
+def _refuse_damaged(header: sitk.ImageFileReader, data: Path) -> None:
+    """Raise if the file `data` fails its checksum or is too short. ITK would silently fill in the missing voxels."""
     sides = [int(header.GetMetaData(f"dim[{axis}]")) for axis in range(1, int(header.GetMetaData("dim[0]")) + 1)]
     expected = _voxel_offset(header) + prod(max(side, 1) for side in sides) * int(header.GetMetaData("bitpix")) // 8
-    with path.open("rb") as file:
-        file.seek(-4, os.SEEK_END)
-        if _is_compressed(path) and int.from_bytes(file.read(), "little") == expected % 2**32:
-            return  # a gzip file ends with its uncompressed length
-    with _open_decompressed(path) as decompressed:
-        decompressed.seek(expected - 1)
-        if not decompressed.read(1):
-            raise InputError(f"{path}: the file ends before its last voxel")
+    if (decompressed_length(data) if is_gzip(data) else data.stat().st_size) < expected:
+        raise InputError(f"{data}: the file ends before its last voxel")
 
 
-def _with_nan_restored(pixels: np.ndarray, header: sitk.ImageFileReader, path: Path) -> np.ndarray:
+def _with_nan_restored(pixels: np.ndarray, header: sitk.ImageFileReader, path: Path, data: Path) -> np.ndarray:
     """Restore the non-finite values that ITK reads as 0, which in CT is water. Only needed if 0 is not the minimum."""
     stored = _FLOAT_TYPES.get(header.GetMetaData("datatype"))
     if not stored or header.GetNumberOfComponents() > 1 or pixels.min() >= 0 or pixels.all():
@@ -129,6 +133,7 @@ def _with_nan_restored(pixels: np.ndarray, header: sitk.ImageFileReader, path: P
     restored = pixels.T.copy()
     with _open_decompressed(path) as file:
         dtype = np.dtype(("<" if int.from_bytes(file.read(4), "little") == 348 else ">") + stored)
+    with _open_decompressed(data) as file:
         file.seek(_voxel_offset(header))
         for layer in restored:
             values = np.frombuffer(file.read(layer.size * dtype.itemsize), dtype).reshape(layer.shape)

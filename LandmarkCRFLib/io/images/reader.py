@@ -13,12 +13,13 @@ from ...errors import InputError
 from ..files import SEGMENTATION_SUFFIXES, PathLike, suffix_of
 from .dicom import is_dicom, open_dicom
 from .itk import OpenImage, cause_of, grid_of, open_with_itk, pixels_of
-from .nifti import open_nifti
+from .nifti import is_nifti_pair, open_nifti
 from .pictures import PICTURE_SUFFIXES, open_picture
 
-_NIFTI_SUFFIXES = {".nii", ".nii.gz"}
+_NIFTI_SUFFIXES = {".nii", ".nii.gz", ".hdr"}
 _READERS = {".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO", ".mha": "MetaImageIO", ".mhd": "MetaImageIO"}
 IMAGE_SUFFIXES = PICTURE_SUFFIXES | _NIFTI_SUFFIXES | set(_READERS)  # DICOM is recognized by its content
+ANALYZE_REFUSAL = "the Analyze 7.5 format does not tell left from right; convert it to NIfTI and check its sides"
 
 
 def open_image(source: PathLike | sitk.Image) -> OpenImage:
@@ -55,10 +56,14 @@ def _open_file(path: Path) -> OpenImage:
         raise InputError(f"{path}: no such file")
     if path.is_dir() or (suffix not in IMAGE_SUFFIXES and is_dicom(path)):
         return open_dicom(path)
+    if suffix == ".img" and path.with_suffix(".hdr").is_file():
+        return _open_file(path.with_suffix(".hdr"))
     if suffix in SEGMENTATION_SUFFIXES:
         raise InputError(f"{path}: is a segmentation, not an image")
     if suffix not in IMAGE_SUFFIXES or not path.is_file():
-        raise InputError(f"{path}: not an image in NIfTI, NRRD, MetaImage, DICOM, PNG, JPEG, TIFF or BMP format")
+        raise InputError(f"{path}: not an image in NIfTI, NRRD, MetaImage, DICOM or a common picture format")
+    if suffix == ".hdr" and not is_nifti_pair(path):
+        raise InputError(f"{path}: {ANALYZE_REFUSAL}")
     if suffix in PICTURE_SUFFIXES:
         return open_picture(path)
     return open_nifti(path) if suffix in _NIFTI_SUFFIXES else open_with_itk(path, _READERS[suffix])
