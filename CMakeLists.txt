@@ -145,6 +145,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/data/shape_check.py
     LandmarkCRFLib/data/splits.py
     LandmarkCRFLib/data/unit_check.py
+    LandmarkCRFLib/data/unused_files.py
     LandmarkCRFLib/data/validation.py
     LandmarkCRFLib/errors.py
     LandmarkCRFLib/evaluation/__init__.py
@@ -188,11 +189,15 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/io/discovery.py
     LandmarkCRFLib/io/files.py
     LandmarkCRFLib/io/images/__init__.py
+    LandmarkCRFLib/io/images/compression.py
     LandmarkCRFLib/io/images/dicom.py
+    LandmarkCRFLib/io/images/headers.py
     LandmarkCRFLib/io/images/itk.py
+    LandmarkCRFLib/io/images/itk_paths.py
     LandmarkCRFLib/io/images/nifti.py
     LandmarkCRFLib/io/images/pictures.py
     LandmarkCRFLib/io/images/reader.py
+    LandmarkCRFLib/io/images/writer.py
     LandmarkCRFLib/io/signatures.py
     LandmarkCRFLib/io/tables.py
     LandmarkCRFLib/kernel_cache.py

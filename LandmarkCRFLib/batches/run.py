@@ -37,6 +37,7 @@ class Batch:
         failures: One line for each input or case that failed.
         review: All cases of the folder, those of earlier runs too: the failed ones first, then the others from the
             least confident upwards. If no case of this call has a result, only its failed cases.
+        left_out: One line for each file, subfolder or case of the inputs that was not used, with the reason.
     """
 
     table: Path | None = None
@@ -44,6 +45,7 @@ class Batch:
     resumed: int = 0
     failures: list[str] = field(default_factory=list)
     review: list[ReviewItem] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
 
 
 class BatchRun:
@@ -74,14 +76,14 @@ class BatchRun:
     def _list_cases(self, inputs: Iterable[PathLike] | PathLike, split: str | None) -> list[Case]:
         paths, usable = paths_of(inputs), []
         with suppress(InputError):
-            return find_inputs(paths, split, self._on_warning)
+            return find_inputs(paths, split, self._leave_out)
         for path in paths:
             try:
                 find_inputs([path])
                 usable.append(path)
             except InputError as error:
                 self._fail(str(error))
-        return find_inputs(usable, split, self._on_warning)
+        return find_inputs(usable, split, self._leave_out)
 
     def open(self, job: Job, cases: Sequence[Case], folder: OutputFolder) -> dict[Case, str]:
         """Read the journals of `folder`, and return the names under which it already knows any of `cases`.
@@ -201,6 +203,11 @@ class BatchRun:
 
     def _source(self, case: Case) -> Source:
         return source_of(case, self._job.channels, self._output)
+
+    def _leave_out(self, message: str) -> None:
+        self.batch.left_out.append(message)
+        if self._on_warning:
+            self._on_warning(message)
 
     def _fail(self, message: str) -> None:
         self.batch.failures.append(message)

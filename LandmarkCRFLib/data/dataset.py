@@ -19,6 +19,7 @@ from .landmark_sources import find_markups, landmarks_from_file, landmarks_from_
 from .left_out import LeftOut
 from .masks import Masks
 from .splits import has_splits, in_split, passed_over
+from .unused_files import unused_files, unused_hint
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,8 +130,9 @@ def read_split(folder: PathLike, split: str | None, default: str) -> Dataset:
 
 def _read_dataset(folder: Path, split: str | None) -> Dataset:
     every_case = list_cases(folder)
+    files = unused_files(folder, every_case)
     if not every_case:
-        raise InputError(f"{folder}: holds neither images nor a cases.csv that lists some")
+        raise InputError(f"{folder}: holds neither images nor a cases.csv that lists some{unused_hint(files)}")
     _refuse_same_names(every_case)
     landmarks, unused = read_landmarks(folder, every_case)
     wanted = in_split(every_case, split, folder)
@@ -141,10 +143,10 @@ def _read_dataset(folder: Path, split: str | None) -> Dataset:
             hint = f"; no image is called {orphans[0]!r}"
         raise InputError(
             f"{folder}: no image has landmarks, in a .mrk.json, .fcsv or .seg.nrrd of its name, a .tps file "
-            f"or landmarks.csv{hint}"
+            f"or landmarks.csv{hint}{unused_hint(files)}"
         )
     left_out = {case.name: LeftOut.NO_ANNOTATION for case in wanted if case.name not in landmarks}
-    left_out |= passed_over(every_case, wanted) | unused
+    left_out |= passed_over(every_case, wanted) | unused | files
     grids = {case.name: open_image(case.images[0]).grid for case in cases}
     names = landmark_names(landmarks.values())
     unit, dimension = _common_unit(cases, grids), _common_dimension(cases, grids)

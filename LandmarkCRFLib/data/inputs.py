@@ -10,6 +10,7 @@ from ..io.files import PathLike, reporting_errors, stem_of, suffix_of
 from ..names import name_key
 from .cases import Case, list_cases
 from .splits import has_splits, in_split, passed_over
+from .unused_files import unused_files, unused_hint
 
 
 def find_inputs(
@@ -21,7 +22,7 @@ def find_inputs(
         paths: Images, DICOM folders, folders of images and data sets.
         split: Selects among the cases of the data sets that have splits. Other inputs are taken whole.
         on_left_out: Called, unless an error is raised, with one line for each case outside `split` that is in neither
-            train nor test.
+            train nor test, and for each file or subfolder that may hold an image and is not used.
 
     Returns:
         Each case once, under names that differ even on a case-insensitive file system.
@@ -33,13 +34,18 @@ def find_inputs(
     with_splits = [path for path in inputs if has_splits(path)] if split else []
     cases: list[Case] = []
     left_out: list[str] = []
+    named = set(inputs)
     for path in inputs:
         with reporting_errors(path):
             if not path.exists():
                 raise InputError(f"{path}: no such file or folder")
             found = list_cases(path) if path.is_dir() else [Case(stem_of(path), (path,))]
+        unused = unused_files(path, found) if path.is_dir() else {}
         if not found:
-            raise InputError(f"{path}: holds no images")
+            raise InputError(f"{path}: holds no images{unused_hint(unused)}")
+        left_out += [
+            f"{path / name}: left out, because {why}" for name, why in unused.items() if path / name not in named
+        ]
         chosen = in_split(found, split, path) if path in with_splits or not with_splits else found
         cases += chosen
         left_out += [f"{name}: left out, because {reason}" for name, reason in passed_over(found, chosen).items()]

@@ -10,6 +10,11 @@ from .files import read_text
 _RECORD_NAME = ".landmarkcrf-outputs"
 
 
+def is_output_folder(folder: Path) -> bool:
+    """Whether LandmarkCRF has written results into `folder`."""
+    return (folder / _RECORD_NAME).exists()
+
+
 def file_checksum(path: Path) -> str:
     """The SHA-256 of a file's content, in hexadecimal."""
     with path.open("rb") as file:

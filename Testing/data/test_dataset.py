@@ -38,7 +38,7 @@ def test_a_folder_as_slicer_saves_it(tmp_path):
     assert [(case.name, case.patient) for case in dataset.cases] == [("s.9", "s.9"), ("s.10", "s.10")]
     assert states(dataset, 0) == {"Tip": "unknown", "base": (3, 4), "side": "unknown"}
     assert states(dataset, 1) == {"Tip": (10, 20), "base": "absent", "side": "unknown"}
-    assert set(dataset.left_out) == {"bare", "empty", "F.mrk.json"}
+    assert set(dataset.left_out) == {"bare", "empty", "F.mrk.json", "s.9_mask.png", "Segmentation-label.nrrd"}
     assert (dataset.unit, dataset.dimension, has_splits(tmp_path)) == ("px", 2, False)
     assert [case.name for case in dataset.first(1).cases] == ["s.9"]
 

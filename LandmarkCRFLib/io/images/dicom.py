@@ -4,8 +4,10 @@ import struct
 import threading
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +17,8 @@ from .itk import OpenImage, checked_grid, open_with_itk, pixels_of, read_image
 
 _SLICE_TOLERANCE = 0.1  # how far a slice may lie from an evenly spaced stack, as a share of the slice spacing
 _WARNINGS_LOCK = threading.Lock()
-_SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
+_SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")  # the calibrated one first
+_FRAME_GAPS = ("SpacingBetweenSlices", "SliceThickness")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,8 @@ class _SliceHeader:
     axes: np.ndarray | None  # (3, 2); None, as is the position, for a radiograph or a file of many frames
     position: np.ndarray | None
     is_scout: bool
+    frame_heights: np.ndarray | None  # of each frame of a file of many, along their normal
+    frame_gap: float | None  # the stated distance between frames
 
 
 def is_dicom(path: Path) -> bool:
@@ -50,7 +55,7 @@ def _read_slice(path: Path) -> _SliceHeader | None:
                 raise ValueError("it has no DICOM header")
             if "Rows" not in header or header.get("Modality") in ("SEG", "RTDOSE"):
                 return None
-            spacing = next((header.get(tag) for tag in _SPACINGS if header.get(tag)), None)
+            spacing, gap = _first_lengths(header, _SPACINGS, 2), _first_lengths(header, _FRAME_GAPS, 1)
             axes, position = header.get("ImageOrientationPatient"), header.get("ImagePositionPatient")
             is_placed = bool(axes and position) and int(header.get("NumberOfFrames") or 1) == 1
             return _SliceHeader(
@@ -58,16 +63,46 @@ def _read_slice(path: Path) -> _SliceHeader | None:
                 str(header.get("SeriesInstanceUID", "")),
                 str(header.get("SeriesDescription") or header.get("SeriesNumber") or path.name),
                 (int(header.Columns), int(header.Rows)),
-                (float(spacing[1]), float(spacing[0])) if spacing else None,
+                (spacing[1], spacing[0]) if spacing else None,
                 np.array(axes, dtype=float).reshape(2, 3).T if is_placed else None,
                 np.array(position, dtype=float).reshape(3) if is_placed else None,
                 "LOCALIZER" in (header.get("ImageType") or ()),
+                _frame_heights(header),
+                gap[0] if gap else None,
             )
     except (
         *(OSError, EOFError, ValueError, TypeError, LookupError, AttributeError, NotImplementedError, struct.error),
         pydicom.errors.BytesLengthException,
     ) as error:
         raise InputError(f"{path}: cannot be read as DICOM: {' '.join(str(error).split())[:200]}") from error
+
+
+def _frame_value(header: Any, group: str, tag: str, frame: int = 0) -> Any:
+    """The value of `tag` for one frame: from its own functional `group`, the shared one, or else the top level."""
+    own, shared = (header.get(f"{kind}FunctionalGroupsSequence") or () for kind in ("PerFrame", "Shared"))
+    items = [item for groups in (*own[frame : frame + 1], *shared) for item in groups.get(group) or ()]
+    return next((item.get(tag) for item in (*items, header) if item.get(tag)), None)
+
+
+def _first_lengths(header: Any, tags: Sequence[str], count: int) -> list[float] | None:
+    """The magnitudes in the first of `tags` that holds `count` finite numbers other than zero."""
+    for tag in tags:
+        with suppress(ValueError):  # text that is no number
+            lengths = np.abs(np.array(_frame_value(header, "PixelMeasuresSequence", tag) or (), dtype=float)).ravel()
+            if len(lengths) == count and all(0 < length < np.inf for length in lengths):
+                return [float(length) for length in lengths]
+    return None
+
+
+def _frame_heights(header: Any) -> np.ndarray | None:
+    """The frames' positions along their normal, or None unless the frames have positions of their own."""
+    frames = range(len(header.get("PerFrameFunctionalGroupsSequence") or ()))
+    positions = [_frame_value(header, "PlanePositionSequence", "ImagePositionPatient", frame) for frame in frames]
+    axes = _frame_value(header, "PlaneOrientationSequence", "ImageOrientationPatient")
+    if not positions or not all(positions) or not axes:
+        return None
+    heights = np.array(positions, dtype=float) @ np.cross(*np.array(axes, dtype=float).reshape(2, 3))
+    return heights if np.ptp(heights) > 0 else None
 
 
 def _stacks(files: Sequence[Path]) -> list[list[_SliceHeader]]:
@@ -150,13 +185,34 @@ def open_dicom(path: Path) -> OpenImage:
 
 
 def _open_single(header: _SliceHeader) -> OpenImage:
+    """Open one file with its true spacing, which the grid holds as a stretch of the spacing that Slicer shows.
+
+    ITK, and so Slicer, looks at one spacing tag for each kind of image, and shows 1 mm if the size is in another.
+    """
     opened = open_with_itk(header.path, "GDCMImageIO")
-    grid = opened.grid
-    # ITK, and so Slicer, looks at one spacing tag for each kind of image, and shows 1 mm if the size is in another.
-    if len(grid.size) == 2 and np.allclose(np.linalg.norm(grid.index_to_physical[:, :2], axis=0), 1):
-        is_known = header.spacing is not None and all(0 < side < np.inf for side in header.spacing)
-        grid = replace(grid, stretch=header.spacing) if is_known else replace(grid, unit="px")
-    return replace(opened, grid=grid)
+    axes = opened.grid.index_to_physical[:, :-1]
+    shown = np.linalg.norm(axes, axis=0)
+    spacing: list[float | None] = list(header.spacing or ([None, None] if np.allclose(shown[:2], 1) else shown[:2]))
+    if len(shown) == 3:
+        spacing.append(_frame_spacing(header, axes))
+    if None in spacing:
+        return replace(opened, grid=replace(opened.grid, unit="px"))
+    stretch = np.array(spacing) / shown
+    if np.allclose(stretch, 1, rtol=1e-4):  # only the rounding of the header's text
+        return opened
+    return replace(opened, grid=replace(opened.grid, stretch=tuple(stretch.tolist())))
+
+
+def _frame_spacing(header: _SliceHeader, axes: np.ndarray) -> float | None:
+    """The distance between frames, or None. It is negative if they run against the third of ITK's `axes`."""
+    if header.frame_heights is None:
+        shown = float(np.linalg.norm(axes[:, 2]))
+        return header.frame_gap if np.isclose(shown, 1) else shown
+    heights = header.frame_heights
+    even, step = np.linspace(heights[0], heights[-1], len(heights), retstep=True)
+    if np.abs(heights - even).max() > _SLICE_TOLERANCE * abs(step):
+        raise InputError(f"{header.path}: its frames are not one evenly spaced stack; save one echo or phase of it")
+    return float(step * np.sign(np.linalg.det(axes)))
 
 
 def _read_stack(files: Sequence[Path], size: tuple[int, ...]) -> np.ndarray:

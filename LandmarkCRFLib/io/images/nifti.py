@@ -14,6 +14,7 @@ import SimpleITK as sitk
 
 from ...errors import InputError
 from ...geometry.grids import Grid
+from ..files import reporting_errors, suffix_of
 from .compression import decompressed_length, has_checksum_of, is_gzip
 from .headers import data_files_of
 from .itk import OpenImage, checked_grid, grid_of, pixels_of, read_header, read_image
@@ -28,10 +29,12 @@ _FLOAT_TYPES = {"16": "f4", "64": "f8"}
 _INTEGER_TYPES = {"2": "u1", "4": "i2", "8": "i4", "256": "i1", "512": "u2", "768": "u4"}
 
 
-def is_nifti_pair(path: Path) -> bool:
-    """Whether the `.hdr` file at `path` is NIfTI-1, rather than Analyze 7.5 or something else."""
-    with path.open("rb") as file:
-        return file.read(348)[344:] == b"ni1\0"
+def is_analyze(path: Path) -> bool:
+    """Whether `path` is a `.hdr` file that lacks the magic number of a NIfTI-1 pair."""
+    if suffix_of(path) != ".hdr" or not path.is_file():
+        return False
+    with reporting_errors(path), path.open("rb") as file:
+        return file.read(348)[344:] != b"ni1\0"
 
 
 def open_nifti(path: Path) -> OpenImage:

@@ -17,12 +17,13 @@ from ..files import suffix_of
 from .compression import damaged, decompressed_length
 from .itk import OpenImage, checked_grid, grid_of, open_with_itk, pixels_of, read_header, read_image
 
-COMMON_PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp"}
-LOSSY_PICTURE_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".jp2", ".j2k", ".jpf", ".jpx"}
-PICTURE_SUFFIXES = COMMON_PICTURE_SUFFIXES | LOSSY_PICTURE_SUFFIXES | {".gif", ".pbm", ".pgm", ".ppm", ".pnm"}
+_JPEG_2000_SUFFIXES = {".jp2", ".j2k", ".jpf", ".jpx"}
+LOSSY_PICTURE_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".webp", *_JPEG_2000_SUFFIXES}
+RARE_PICTURE_SUFFIXES = {".jpe", ".jfif", ".webp", *_JPEG_2000_SUFFIXES, ".pbm", ".pgm", ".ppm", ".pnm"}
+PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", *RARE_PICTURE_SUFFIXES}
 
 _READERS = {"JPEG": "JPEGImageIO", "PNG": "PNGImageIO", "BMP": "BMPImageIO", "TIFF": "TIFFImageIO"}
-_FORMATS = [*_READERS, "WEBP", "JPEG2000", "GIF", "PPM"]
+_FORMATS = [*_READERS, "WEBP", "JPEG2000", "PPM"]
 _ORIENTATION, _PHOTOMETRIC, _COMPRESSION, _STRIP_OFFSETS, _TILE_OFFSETS = 274, 262, 259, 273, 324  # TIFF and EXIF tags
 _DEFLATE = (8, 32946)  # values of the compression tag
 _PNG_MAGIC = b"\x89PNG"
@@ -42,7 +43,7 @@ def open_picture(path: Path) -> OpenImage:
         raise _too_large(path) from error
     except PIL.UnidentifiedImageError as error:
         if not suffix_of(path).startswith(".tif"):
-            raise InputError(f"{path}: not a PNG, JPEG, TIFF, BMP, WebP, JPEG 2000, GIF or PNM picture") from error
+            raise InputError(f"{path}: not a PNG, JPEG, TIFF, BMP, WebP, JPEG 2000 or PNM picture") from error
         opened = open_with_itk(path, _READERS["TIFF"])  # such as one of 64-bit numbers
 
     def read_pixels() -> np.ndarray:
@@ -100,7 +101,7 @@ def _open_identified(picture: PIL.Image.Image, path: Path) -> OpenImage:
     if prod(picture.size) > MAX_PICTURE_PIXELS:
         raise _too_large(path)
     kind = "JPEG" if picture.format == "MPO" else str(picture.format)
-    if kind in ("GIF", "WEBP") and getattr(picture, "is_animated", False):
+    if kind == "WEBP" and getattr(picture, "is_animated", False):
         raise InputError(f"{path}: is an animation; save one frame of it")
     # Looking for tags behind a PNG's pixels would decode them.
     tags = dict(picture.getexif()) if kind in ("JPEG", "TIFF") or "exif" in picture.info else {}

@@ -13,7 +13,7 @@ from ...errors import InputError
 from ..files import SEGMENTATION_SUFFIXES, PathLike, suffix_of
 from .dicom import is_dicom, open_dicom
 from .itk import OpenImage, cause_of, grid_of, open_with_itk, pixels_of
-from .nifti import is_nifti_pair, open_nifti
+from .nifti import is_analyze, open_nifti
 from .pictures import PICTURE_SUFFIXES, open_picture
 
 _NIFTI_SUFFIXES = {".nii", ".nii.gz", ".hdr"}
@@ -62,7 +62,7 @@ def _open_file(path: Path) -> OpenImage:
         raise InputError(f"{path}: is a segmentation, not an image")
     if suffix not in IMAGE_SUFFIXES or not path.is_file():
         raise InputError(f"{path}: not an image in NIfTI, NRRD, MetaImage, DICOM or a common picture format")
-    if suffix == ".hdr" and not is_nifti_pair(path):
+    if is_analyze(path):
         raise InputError(f"{path}: {ANALYZE_REFUSAL}")
     if suffix in PICTURE_SUFFIXES:
         return open_picture(path)

@@ -8,6 +8,7 @@ from LandmarkCRFLib.data.inputs import find_inputs
 from LandmarkCRFLib.data.scan import read_scan
 from LandmarkCRFLib.errors import InputError
 from Testing.data.makers import (
+    CT,
     RADIOGRAPH,
     SCREENSHOT,
     assert_same_scan,
@@ -121,3 +122,64 @@ def test_a_data_set_of_series_folders(tmp_path):
     markups(tmp_path / "p.a.mrk.json", {"tip": (10, -20, 30)})
     dataset = read_dataset(tmp_path)
     assert (dataset.unit, dataset.dimension, states(dataset)) == ("mm", 3, {"tip": (10, -20, 30)})
+
+
+def test_a_calibrated_spacing_overrides_the_detectors_except_in_markups(tmp_path):
+    path = dicom(tmp_path / "a.dcm", ROWS, RADIOGRAPH, PixelSpacing=[0.17, 0.16], ImagerPixelSpacing=[0.2, 0.2])
+    geometry = read_scan(path).geometry
+    point = geometry.from_index([(10, 20)])
+    np.testing.assert_allclose(geometry.spacing, (0.16, 0.17))
+    np.testing.assert_allclose(geometry.to_user(point), [(1.6, 3.4, 0)])
+    shown = sitk.ReadImage(path).TransformIndexToPhysicalPoint((10, 20, 0))
+    np.testing.assert_allclose(geometry.to_physical(point), [shown])
+    edit(path, PixelSpacing=[0, 0])
+    np.testing.assert_allclose(read_scan(path).geometry.spacing, (0.2, 0.2))
+
+
+FRAMES = noise(5, 30, 40, dtype="i4")
+AXIAL = {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0]}
+ENHANCED_CT, MULTIFRAME_SCREENSHOT = f"{CT}.1", f"{SCREENSHOT}.3"
+
+
+def item(**tags):
+    dataset = pydicom.Dataset()
+    dataset.update(tags)
+    return [dataset]
+
+
+def enhanced(path, heights):
+    shared = item(
+        PixelMeasuresSequence=item(PixelSpacing=[0.4, 0.5], SliceThickness=2), PlaneOrientationSequence=item(**AXIAL)
+    )
+    frames = [item(PlanePositionSequence=item(ImagePositionPatient=[1, 2, z]))[0] for z in heights]
+    return dicom(
+        path, FRAMES, ENHANCED_CT, SharedFunctionalGroupsSequence=shared, PerFrameFunctionalGroupsSequence=frames
+    )
+
+
+@pytest.mark.parametrize("kind", [CT, ENHANCED_CT, SCREENSHOT, MULTIFRAME_SCREENSHOT])
+@pytest.mark.parametrize("tags", [{"SliceThickness": 0.3}, {"SliceThickness": 2, "SpacingBetweenSlices": 0.3}])
+def test_frames_are_as_far_apart_as_the_header_says(tmp_path, kind, tags):
+    path = dicom(tmp_path / "a.dcm", FRAMES, kind, PixelSpacing=[0.4, 0.5], **AXIAL, **tags)
+    geometry = read_scan(path).geometry
+    point = geometry.from_index([(2, 3, 4)])
+    np.testing.assert_allclose(geometry.to_user(point), [(1, 1.2, 1.2)])
+    shown = sitk.ReadImage(path).TransformIndexToPhysicalPoint((2, 3, 4))
+    np.testing.assert_allclose(geometry.to_physical(point), [shown])
+
+
+@pytest.mark.parametrize("step", [0.7, -0.7])
+def test_frames_with_positions_of_their_own_lie_there(tmp_path, step):
+    scan = read_scan(enhanced(tmp_path / "a.dcm", [round(9 + step * frame, 3) for frame in range(5)]))
+    np.testing.assert_array_equal(scan.pixels[0].T, FRAMES)
+    np.testing.assert_allclose(scan.geometry.from_index([(2, 3, 4)]), [(2, 3.2, 9 + 4 * step)])
+
+
+@pytest.mark.parametrize("heights", [[0, 1, 2, 4, 5], [0, 1, 2, 1, 0]])
+def test_frames_that_are_no_even_stack_are_refused(tmp_path, heights):
+    with pytest.raises(InputError, match="evenly spaced"):
+        read_scan(enhanced(tmp_path / "a.dcm", heights))
+
+
+def test_frames_of_unknown_distance_are_not_in_millimetres(tmp_path):
+    assert read_scan(dicom(tmp_path / "a.dcm", FRAMES, PixelSpacing=[0.4, 0.5])).geometry.unit == "px"

@@ -210,3 +210,35 @@ def test_what_is_no_image_is_named(tmp_path):
             read_scan(tmp_path / name)
     with pytest.raises(InputError, match="ndarray"):
         read_scan(GREY)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "dtype"), [(".webp", "u1"), (".jp2", "u1"), (".j2k", "u2"), (".pgm", "u1"), (".pgm", "u2")]
+)
+def test_rarer_picture_formats(tmp_path, suffix, dtype):
+    values = GREY.astype(dtype) * (199 if dtype == "u2" else 1)
+    PIL.Image.fromarray(values).save(tmp_path / f"a{suffix}", lossless=True)
+    scan = read_scan(tmp_path / f"a{suffix}")
+    np.testing.assert_array_equal(scan.pixels, [values.T])
+    assert scan.geometry.unit == "px"
+
+
+def test_an_animation_is_refused(tmp_path):
+    picture(tmp_path / "a.webp", save_all=True, append_images=[PIL.Image.fromarray(~GREY)])
+    with pytest.raises(InputError, match="animation"):
+        read_scan(tmp_path / "a.webp")
+
+
+def test_a_nifti_pair_is_read_and_analyze_refused(tmp_path):
+    values, affine = noise(6, 7, 8), nibabel.affines.from_matvec(TILT * (2, 3, 4), (10, 20, 30))
+    nibabel.save(nibabel.Nifti1Pair(values, affine), tmp_path / "a.hdr")
+    nibabel.save(nibabel.AnalyzeImage(values, affine), tmp_path / "b.hdr")
+    for suffix in (".hdr", ".img"):
+        scan = read_scan(tmp_path / f"a{suffix}")
+        np.testing.assert_array_equal(scan.pixels[0], values)
+        np.testing.assert_allclose(scan.geometry.affine, np.diag([-1, -1, 1, 1]) @ affine, atol=1e-4)
+        with pytest.raises(InputError, match="left from right"):
+            read_scan(tmp_path / f"b{suffix}")
+    (tmp_path / "a.img").write_bytes((tmp_path / "a.img").read_bytes()[:-1])
+    with pytest.raises(InputError, match="ends before"):
+        read_scan(tmp_path / "a.hdr")
