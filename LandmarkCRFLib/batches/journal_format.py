@@ -6,7 +6,7 @@ one, raise `version` and convert the earlier lines in `decode_entry`.
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
@@ -121,7 +121,7 @@ def encode_entry(entry: Entry) -> bytes:
         stamp=entry.signature,
         files=dict(entry.checksums),
         record=stored_record,
-        source=_StoredSource(**asdict(entry.source)) if entry.source else None,
+        source=_StoredSource(**vars(entry.source)) if entry.source else None,
         settings=entry.settings,
         problem=entry.problem,
     )

@@ -96,7 +96,7 @@ class OutputFolder:
         # A path such as `new/../images` does not exist until it is written to, and then is another folder.
         self.folder = Path(folder).resolve() if ".." in Path(folder).parts else Path(folder)
         self._record = ChecksumRecord(self.folder)
-        self._lock = FileLock(self.folder / _LOCK_FOLDER / "lock")
+        self._lock = FileLock(self.folder / _LOCK_FOLDER / ".lock")
         with self.locked() if (self.folder / _LOCK_FOLDER).exists() else nullcontext(), reporting_errors(self.folder):
             self._refuse_if_occupied(inputs)
             self.require_replaceable(names)
