@@ -7,7 +7,8 @@ import SimpleITK as sitk
 
 from ...errors import InputError
 from ..files import suffix_of
-from .compression import decompressed_length
+from .compression import decompressed_length, has_checksum_of
+from .headers import read_text_header
 from .itk import cause_of, read_image
 from .itk_paths import writable_by_itk
 from .pictures import verify_picture
@@ -16,7 +17,7 @@ from .pictures import verify_picture
 def write_image(image: sitk.Image, path: Path) -> None:
     """Write `image` to `path`, in a lossless format of one file, compressed. Call it within `atomic_write`.
 
-    The file is read back, because ITK ignores an error in its last write, as on a disk that has just filled up.
+    The file is verified, because ITK ignores an error in its last write, as on a disk that has just filled up.
 
     Raises:
         OSError: If the file cannot be written, or is incomplete.
@@ -31,6 +32,8 @@ def write_image(image: sitk.Image, path: Path) -> None:
 
 
 def _holds(path: Path, image: sitk.Image) -> bool:
+    if suffix_of(path) in (".nrrd", ".seg.nrrd"):  # its last bytes are the checksum, which is quicker to compare
+        return has_checksum_of(path, read_text_header(path).length, [sitk.GetArrayViewFromImage(image)])
     try:
         stored = read_image(path)
         if suffix_of(path) == ".nii.gz":

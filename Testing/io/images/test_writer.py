@@ -15,6 +15,8 @@ from Testing.data.makers import noise, volume
 VOLUME = volume((30, 30, 30))
 CONTENTS = {
     "a.nrrd": VOLUME,
+    "layers.nrrd": sitk.Compose([VOLUME, -VOLUME]),
+    "colour.nrrd": sitk.GetImageFromArray(noise(40, 50, 3), isVector=True),
     "a.nii.gz": VOLUME,
     "a.seg.nrrd": Masks(open_image(VOLUME).grid.geometry(""), {"a": Mask((0, 0, 0), noise(30, 30, 30) > 99)}),
     "a.png": sitk.GetImageFromArray(noise(99, 99)),
