@@ -162,6 +162,26 @@ def test_a_user_s_table_gains_one_row(trainer, volume_set, phantom, tmp_path):
     assert [case.name for case in lcrf.read_dataset(folder, "train").cases] == ["new"]
 
 
+def test_a_full_disk_changes_no_file_of_a_case(trainer, phantom, full_disk, tmp_path):
+    volume, folder = nodes.load(phantom), tmp_path / "set"
+    trainer.addCase(volume, annotate(trainer, volume), folder)
+    before, moved = contents(folder), annotate(trainer, volume, [(1, 2, 3), (4, 5, 6)])
+    for room in (100, len(before["new.nrrd"]) // 2, len(before["new.nrrd"]) - 10):
+        with pytest.raises(InputError, match="cannot be written"), full_disk(room):
+            trainer.addCase(volume, moved, folder, replace=True)
+        assert contents(folder) == before
+
+
+def test_a_case_whose_row_cannot_be_written_leaves_no_file(trainer, slice_set, full_disk, tmp_path):
+    folder, volume = shutil.copytree(slice_set, tmp_path / "set"), nodes.load(slice_set / "phantom001.nrrd")
+    rows = (f"phantom00{number},phantom00{number}.nrrd,{'x' * 20_000}" for number in range(1, 9))
+    (folder / "cases.csv").write_text("\n".join(["case,image,note", *rows]))
+    before, points = contents(folder), annotate(trainer, volume)
+    with pytest.raises(InputError, match=r"cases\.csv: cannot be written"), full_disk(100_000):
+        trainer.addCase(volume, points, folder, "new")
+    assert contents(folder) == before
+
+
 def test_what_would_spoil_the_set_is_refused(trainer, phantom, picture_set, slice_set, tmp_path):
     volume, other = nodes.load(phantom), nodes.load(phantom)
     for points, folder, cause in [
