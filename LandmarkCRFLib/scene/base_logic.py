@@ -81,7 +81,8 @@ class BaseLogic:
             Whether PyTorch has found a GPU that it can compute on.
 
         Raises:
-            InputError: If pip fails, or this system has no such build. The earlier install then stays in use.
+            InputError: If pip fails, the folder cannot be written, or this system has no such build. The earlier
+                install then stays in use.
         """
         return self.worker.run(self.worker.installSteps(torch or self.worker.packages.torch))
 

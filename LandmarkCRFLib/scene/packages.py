@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..io.files import unique_path, write_text
+from ..io.files import probe_folder, unique_path, write_text
 from ..networks.availability import TorchMissingError
 from . import ROOT
 from .state.records import Build, InstallRecord
@@ -93,10 +93,16 @@ class Packages:
         return folder if (folder := self.home / record.folder).is_dir() else None
 
     def create(self) -> Path:
-        """Make an empty folder for a new install, and return it."""
-        self.home.mkdir(parents=True, exist_ok=True)
+        """Make an empty folder for a new install, and return it. Raises `InputError` if `home` cannot be written."""
         folder = unique_path(self.home, "env-")
-        folder.mkdir(mode=0o700)
+        try:
+            folder.mkdir(mode=0o700, parents=True)
+            probe_folder(folder)  # pip makes its temporary files here, which on Windows would retry for ever
+        except OSError as error:
+            raise InputError(
+                f"{self.home}: the packages cannot be installed here: {error.strerror}. "
+                "Set LANDMARKCRF_HOME to another folder before starting Slicer."
+            ) from error
         return folder
 
     def adopt(self, folder: Path, torch: Build | None = None) -> None:

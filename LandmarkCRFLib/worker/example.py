@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from ..data.dataset import read_dataset
 from ..data.phantoms import spine_phantom, write_phantom_dataset
 from ..errors import InputError
-from ..io.files import scratch_folder
+from ..io.files import require_writable, scratch_folder
 from ..model.model_file import load_model
 from ..progress import Progress, part
 from ..segmentation.segmenter_file import load_segmenter
@@ -59,6 +59,7 @@ def _train_unless_present(
     try:
         load_cached(path, load)
     except InputError:  # not there yet, or from a version with another format
+        require_writable(Path(path).parent, Path(path))
         progress("Generating phantoms", 0.0)
         _trained_on_phantoms(learn, 12, 3, settings, Path(path).parent, progress).save(path)
 

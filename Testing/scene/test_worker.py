@@ -16,6 +16,7 @@ from LandmarkCRFLib.scene.logic import LandmarkCRFLogic
 from LandmarkCRFLib.scene.packages import Packages
 from LandmarkCRFLib.scene.process import WorkerError, WorkerProcess
 from LandmarkCRFLib.scene.worker import Worker
+from LandmarkCRFLib.worker import example
 from Testing.scene.rig import nodes
 from Testing.scene.rig.application import run_until
 
@@ -51,6 +52,14 @@ def test_a_failed_install_says_what_to_do_and_keeps_the_old_one(fresh, monkeypat
     with pytest.raises(InputError, match=r"Check the internet connection.*pip said: ERROR: No matching distribution"):
         fresh.install()
     assert packages.current() == old and list(packages.home.glob("env-*")) == [old]
+
+
+def test_a_package_folder_that_cannot_be_written_is_named(fresh):
+    (home := fresh.worker.packages.home).touch()
+    with pytest.raises(InputError, match=r"home: the packages cannot be installed here.*LANDMARKCRF_HOME"):
+        fresh.install()
+    with pytest.raises(InputError, match=r"example\.lcrf: cannot be written"):
+        example.localizer(str(home / "example.lcrf"), 0, print)
 
 
 def test_a_cancelled_install_leaves_nothing(fresh):
