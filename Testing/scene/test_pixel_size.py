@@ -1,0 +1,82 @@
+"""A model of pictures with a known pixel size uses that of every volume, and the panel shows its lengths in mm."""
+
+import shutil
+
+import numpy as np
+import PIL.Image
+import pytest
+import SimpleITK as sitk
+
+import LandmarkCRFLib as lcrf
+from LandmarkCRFLib.data.phantoms import spine_phantom
+from LandmarkCRFLib.errors import InputError
+from Testing.scene.rig import nodes
+
+TRAINED_MM, FINE_MM = 0.3, 0.1
+
+
+@pytest.fixture(scope="module")
+def measured_set(picture_set, tmp_path_factory):
+    folder = shutil.copytree(picture_set, tmp_path_factory.mktemp("measured") / "set")
+    rows = (f"p{number},p{number}.tif,{TRAINED_MM}" for number in range(8))
+    (folder / "cases.csv").write_text("\n".join(["case,image,spacing_mm", *rows]))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(measured_set):
+    lcrf.train(lcrf.read_dataset(measured_set), settings={"effort": 0.1}).save(measured_set.parent / "m.lcrf")
+    return measured_set.parent / "m.lcrf"
+
+
+def fine_volume(path):
+    """Load a training phantom with a third of the pixel size. Returns its node, and its landmarks' RAS positions."""
+    image, points = spine_phantom(1)
+    coarse = PIL.Image.fromarray(sitk.GetArrayFromImage(image))
+    fine = sitk.GetImageFromArray(np.array(coarse.resize((3 * coarse.width, 3 * coarse.height), PIL.Image.BICUBIC)))
+    spacing = 1.0 if path.suffix == ".png" else FINE_MM
+    fine.SetSpacing((spacing, spacing))
+    sitk.WriteImage(fine, path)
+    indices = nodes.mapped(image.TransformPhysicalPointToContinuousIndex, points)
+    return nodes.load(path), nodes.mapped(lambda index: nodes.ras(spacing * (3 * np.array(index) + 1)), indices)
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".nii.gz", ".dcm"])
+def test_a_volumes_own_pixel_size_is_used(logic, model, tmp_path, suffix):
+    volume, truth = fine_volume(tmp_path / f"fine{suffix}")
+    radius = logic.describeModel(model).radius * TRAINED_MM
+    for entered in (None, 0.7):  # the Pixel size field is hidden for such a volume, whatever it holds
+        nodes.assert_same(nodes.positions(logic.localize(volume, model, spacingMm=entered)), truth, radius)
+
+
+def test_the_pixel_size_field_is_used_and_lengths_are_in_mm(user, logic, model, tmp_path):
+    _, truth = fine_volume(tmp_path / "fine.png")
+    user.enter("modelPath", model)
+    user.enter("pixelSizeBox", FINE_MM)
+    user.press("localizeButton")
+    info, loaded = logic.describeModel(model), lcrf.load_model(model)
+    nodes.assert_same(nodes.positions(user.points), truth, 3 * info.radius)
+    assert (info.unit, info.radius, info.mmPerUnit) == ("px", loaded.plan.radius, TRAINED_MM)
+    radius, error = loaded.plan.radius * TRAINED_MM, loaded.expected.mean_error * TRAINED_MM
+    assert f"within {radius:.3g} mm or rightly absent. Mean error: {error:.3g} mm." in user["modelLabel"].text()
+
+
+def test_lengths_are_in_pixels_where_their_size_is_unknown(user, picture_model):
+    user.enter("modelPath", picture_model)
+    assert f"within {lcrf.load_model(picture_model).plan.radius:.3g} px" in user["modelLabel"].text()
+
+
+@pytest.mark.parametrize("suffix", [".png", ".nrrd"])
+def test_a_case_keeps_its_pixel_size_in_a_set_of_pictures(trainer, picture_set, tmp_path, suffix):
+    (folder := tmp_path / "set").mkdir()
+    shutil.copy(picture_set / "p0.tif", folder)
+    (folder / "cases.csv").write_text(f"case,image,spacing_mm\np0,p0.tif,{TRAINED_MM}")
+    volume, _ = fine_volume(tmp_path / f"fine{suffix}")
+    points = trainer.createPoints(volume, ["a"])
+    points.SetNthControlPointPosition(0, -5, -5, 0)
+    trainer.addCase(volume, points, folder, spacingMm=FINE_MM if suffix == ".png" else None)
+    assert (folder / "cases.csv").read_text().endswith(f"\nfine,fine.png,{FINE_MM}\n")
+
+    volume.SetSpacing(0.2, 0.2, 1)
+    with pytest.raises(InputError, match="another pixel size"):
+        trainer.addCase(volume, points, folder, spacingMm=0.2, replace=True)
