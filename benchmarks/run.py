@@ -27,7 +27,7 @@ from LandmarkCRFLib.data.outputs import OutputFolder
 from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 from LandmarkCRFLib.evaluation.batch import prediction_of
 from LandmarkCRFLib.evaluation.folds import Fold, make_folds
-from LandmarkCRFLib.evaluation.scoring import score
+from LandmarkCRFLib.evaluation.scoring import radii_of, score
 
 Figures = dict[str, Any]
 Rows = dict[str, dict[str, Figures]]  # by benchmark, then by localizer or peer
@@ -103,7 +103,7 @@ def measure(folds: list[Fold], settings: dict[str, Any], output: Path) -> Figure
             result = model.predict(case.images, spacing_mm=case.spacing_mm)
             prediction_times.append(time.perf_counter() - start)
             predictions.append(prediction_of(case, result))
-            radii.append(model.plan.radius)
+            radii += radii_of(model, predictions[-1:])
     destination.write_landmarks(predictions)
 
     tested = folds[0].test.subset(case for fold in folds for case in fold.test.cases)

@@ -30,7 +30,6 @@ _LEFT_OUT_KINDS = {
     LeftOut.OTHER_SPLIT: "split",
 }
 _SEPARATORS = re.compile(r"(?<![0-9])[ _.,-]|[ _.,-](?![0-9])")  # but not between digits
-_COS_45_DEGREES = 0.7  # rounded down
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,6 @@ def check_dataset(dataset: Dataset) -> list[Finding]:
     points = np.array([annotations[case].points for case in trusted]).reshape(-1, len(dataset.names), dataset.dimension)
     findings += [Finding(trusted[row].name, kind, text) for row, kind, text in shape_faults(points, dataset.names)]
     findings += _duplicate_images(dataset)
-    findings += _inconsistent_planes(geometries)
     findings += _shared_patients(dataset.cases)
     findings += _left_out(dataset)
     findings += _missing_spacings(dataset)
@@ -170,22 +168,6 @@ def _duplicate_images(dataset: Dataset) -> Iterator[Finding]:
         else:
             leak = f", which is in the split {other.split!r}" if other.split != case.split else ""
             yield Finding(case.name, "repeated", f"the same image as {other.name}{leak}")
-
-
-def _inconsistent_planes(geometries: Mapping[Case, Geometry]) -> Iterator[Finding]:
-    """Slices whose frame is mirrored or rotated against the usual one.
-
-    A slice's in-plane axes follow the nearest anatomical plane, so they jump where that plane changes, at 45 degrees.
-    """
-    slices = [case for case, one in geometries.items() if one.unit == "mm" and one.frame_to_physical.shape == (3, 3)]
-    if not slices:
-        return
-    axes = np.array([geometries[case].frame_to_physical[:, :2] for case in slices])
-    usual = int((axes * axes.mean(0)).sum((1, 2)).argmax())
-    for case, relation in zip(slices, axes[usual].T @ axes, strict=True):
-        if abs(np.linalg.det(relation)) > _COS_45_DEGREES and np.trace(relation) / 2 < _COS_45_DEGREES:
-            cause = "since their planes lie on two sides of 45 degrees"
-            yield Finding(case.name, "plane", f"is seen mirrored or turned beside {slices[usual].name}, {cause}")
 
 
 def _shared_patients(cases: Sequence[Case]) -> Iterator[Finding]:

@@ -5,9 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from ..errors import InputError
 from ..geometry.grids import Geometry, Grid, Unit
 from ..geometry.landmarks import Annotation, LandmarkList
+from ..geometry.planes import Plane, mean_plane
 from ..io.annotations.mask_files import read_label_names, read_masks
 from ..io.annotations.tps import TPS_SUFFIX
 from ..io.files import PathLike, reporting_errors, suffix_of, visible_entries
@@ -18,6 +21,7 @@ from .landmark_names import landmark_names
 from .landmark_sources import find_markups, landmarks_from_file, landmarks_from_markups, landmarks_from_masks
 from .left_out import LeftOut
 from .masks import Masks
+from .scan import Scan
 from .splits import has_splits, in_split, passed_over
 from .unused_files import unused_files, unused_hint
 
@@ -73,7 +77,27 @@ class Dataset:
         return annotation
 
     def geometry(self, case: Case) -> Geometry:
-        """The geometry of `case` in the data set's unit, from its header alone."""
+        """The geometry of `case` in the data set's unit and `plane`, from its header alone."""
+        return self._own_geometry(case).facing(self.plane)
+
+    def read_scan(self, case: Case) -> Scan:
+        """Read the images of `case`, in the frame of `geometry`. Raises `InputError` if they cannot be read."""
+        scan = case.read_scan(self.unit)
+        return replace(scan, geometry=scan.geometry.facing(self.plane))
+
+    @cached_property
+    def plane(self) -> Plane | None:
+        """The mean plane of those cases that are slices of a three-dimensional space, or None if there is none."""
+        normals = [normal for case in self.cases if (normal := self._own_geometry(case).normal) is not None]
+        return mean_plane(np.array(normals)) if normals else None
+
+    @cached_property
+    def mm_per_unit(self) -> float | None:
+        """1 for the unit "mm"; else the median pixel size, if all cases have one."""
+        sizes = [self._own_geometry(case).mm_per_unit for case in self.cases]
+        return None if None in sizes else float(np.median(np.array(sizes)))
+
+    def _own_geometry(self, case: Case) -> Geometry:
         return self.grids[case.name].geometry(str(case.images[0]), self.unit, case.spacing_mm)
 
     def masks(self, case: Case, geometry: Geometry) -> Masks:

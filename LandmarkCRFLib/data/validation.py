@@ -1,11 +1,13 @@
 """Input validation: reading an image for a model or a segmenter, and refusing one that does not match it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Protocol
 
 from ..errors import InputError
 from ..geometry.grids import Geometry, Unit
+from ..geometry.planes import Plane
 from ..io.images.reader import open_image
 from .cases import Case
 from .scan import Scan, Source, read_scan
@@ -28,6 +30,10 @@ class ImageConsumer(Protocol):
     def unit(self) -> Unit:
         """The unit of its frame."""
 
+    @property
+    def plane(self) -> Plane | None:
+        """The mean plane of its training slices, which gives a slice its frame."""
+
 
 def scan_for(consumer: ImageConsumer, source: Source | Scan, spacing_mm: float | None = None) -> Scan:
     """Read an image for a model or a segmenter, or validate one that has been read.
@@ -38,7 +44,7 @@ def scan_for(consumer: ImageConsumer, source: Source | Scan, spacing_mm: float |
         spacing_mm: The pixel size of a picture. It is ignored for a scan.
 
     Returns:
-        The scan, in the consumer's unit.
+        The scan, in the consumer's unit and frame.
 
     Raises:
         InputError: If it cannot be read, or its dimension, unit or number of channels differs from the consumer's.
@@ -46,7 +52,7 @@ def scan_for(consumer: ImageConsumer, source: Source | Scan, spacing_mm: float |
     scan = source if isinstance(source, Scan) else read_scan(source, unit=consumer.unit, spacing_mm=spacing_mm)
     _require_channel_count(consumer, scan.name, len(scan.pixels))
     _require_geometry(consumer, scan.name, scan.geometry)
-    return scan
+    return replace(scan, geometry=scan.geometry.facing(consumer.plane))
 
 
 def read_for(consumer: ImageConsumer, case: Case) -> Scan:

@@ -15,7 +15,7 @@ from ..training.pipeline import train
 from .folds import Fold, make_folds
 from .inspection import LearnedGraph, graph_of
 from .report import Report
-from .scoring import predict_dataset, require_valid_radius, score
+from .scoring import predict_dataset, radii_of, require_valid_radius, score
 from .segment_report import OverlapRow
 from .segment_scoring import compare_masks, segment_report
 from .study import Study, study_folder
@@ -115,7 +115,9 @@ def crossval_study(
     dataset = dataset.subset(tested[case.name][0] for case in dataset.cases)  # with the merged patients of the folds
     report = overlaps = None
     if model:
-        found = {each.case: (each, result.radius) for result in results for each in result.predictions}
+        found = {
+            pair[0].case: pair for result in results for pair in zip(result.predictions, result.radii, strict=True)
+        }
         predictions, radii = zip(*(found[case.name] for case in dataset.cases), strict=True)
         report = score(dataset, predictions, radii, radius, notes)
     if segmenter:
@@ -141,7 +143,7 @@ class _FoldOutput(NamedTuple):
     """What one fold gives for its test cases. The first three fields are the model's, and `rows` the segmenter's."""
 
     predictions: list[Prediction]
-    radius: float
+    radii: list[float]
     graph: LearnedGraph | None
     rows: list[OverlapRow]
 
@@ -161,12 +163,13 @@ class _FoldWork:
         def fold_progress(stage: str, done: float) -> None:
             progress(f"Fold {index + 1} of {len(self.folds)}: {stage}", done)
 
-        fold, result = self.folds[index], _FoldOutput([], 0.0, None, [])
+        fold, result = self.folds[index], _FoldOutput([], [], None, [])
         model_share = self.model * (_MODEL_SHARE if self.segmenter else 1)
         if self.model:
             training, testing = _training_and_testing(part(fold_progress, 0, model_share))
             model = train(fold.training, settings=self.settings, seed=self.seed, progress=training)
-            result = _FoldOutput(predict_dataset(model, fold.test, testing), model.plan.radius, graph_of(model), [])
+            predictions = predict_dataset(model, fold.test, testing)
+            result = _FoldOutput(predictions, radii_of(model, predictions), graph_of(model), [])
         if self.segmenter and any(case.labels for case in fold.test.cases):
             training, testing = _training_and_testing(part(fold_progress, model_share, 1))
             settings = self.segmenter_settings

@@ -3,6 +3,7 @@
 import base64
 import io
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,7 +81,7 @@ def graph_picture(graph: LearnedGraph) -> str:
 
 def _overlay(dataset: Dataset, report: Report, case_index: int) -> Overlay:
     case, prediction, outcomes = dataset.cases[case_index], report.predictions[case_index], report.outcomes
-    scan = case.read_scan(prediction.geometry.unit)
+    scan = replace(case.read_scan(prediction.geometry.unit), geometry=prediction.geometry)
     annotated, predicted = dataset.annotation(case, scan.geometry).points, prediction.points_of(dataset.names)
     tile = make_tile(case.name, scan, annotated, reference=predicted, size=_TILE_SIZE)
     height, width = tile.picture.shape

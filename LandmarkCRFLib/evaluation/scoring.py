@@ -46,7 +46,7 @@ def evaluate(
     if not set(map(name_key, model.names)) & set(map(name_key, dataset.names)):
         raise InputError(f"{dataset.folder}: has none of the model's landmarks, such as {model.names[0]!r}")
     predictions = predict_dataset(model, dataset, progress, conservative)
-    return score(dataset, predictions, [model.plan.radius] * len(dataset), radius)
+    return score(dataset, predictions, radii_of(model, predictions), radius)
 
 
 def require_valid_radius(radius: float | None) -> None:
@@ -64,6 +64,11 @@ def predict_dataset(model: Model, dataset: Dataset, progress: Progress, conserva
     return predictions
 
 
+def radii_of(model: Model, predictions: Sequence[Prediction]) -> list[float]:
+    """The model's radius in the frame of each prediction. It spans more pixels where a picture's pixels are smaller."""
+    return [model.plan.radius * model.predictor.magnification(each.geometry) for each in predictions]
+
+
 def score(
     dataset: Dataset,
     predictions: Sequence[Prediction],
@@ -76,7 +81,7 @@ def score(
     Args:
         dataset: The annotated cases.
         predictions: One for each case, in the data set's order.
-        model_radii: For each case, the radius of the model that predicted it, in that model's unit.
+        model_radii: For each case, the radius of the model that predicted it, in the prediction's frame.
         radius: As for `evaluate`.
         notes: The first of the report's notes.
 

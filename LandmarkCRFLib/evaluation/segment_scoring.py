@@ -108,6 +108,6 @@ def _compare(
         masks = segmenter.segment(scan, positions if segmenter.knows_any(positions) else {})
         for name in scored:
             if name_key(name) in true or name in masks:
-                metrics = overlap(masks.get(name), true.get(name_key(name)), geometry)
-                unit = "mm" if geometry.mm_per_unit else "px"
+                metrics = overlap(masks.get(name), true.get(name_key(name)), masks.geometry)
+                unit = "mm" if masks.geometry.mm_per_unit else "px"
                 yield OverlapRow(case.name, name, landmarks, landmarks == "annotated", metrics, unit)

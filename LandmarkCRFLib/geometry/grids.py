@@ -2,12 +2,12 @@
 
 - *Index*: the continuous voxel index, in x, y(, z) order.
 - *Frame*: the space that a model works in. LPS millimetres for a volume, in-plane millimetres for a single medical
-  slice, and the index for the unit "px".
+  slice, and the index for the unit "px", unless `Geometry.readings` has made the pixels square.
 - *Physical*: LPS coordinates, as ITK and Slicer place the image.
 - *User*: those of tables and the Python API. The index for a picture (PNG, JPEG, TIFF, BMP), and otherwise LPS.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -15,12 +15,11 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
+from .planes import Plane, in_plane_axes, unit_normal
 
 Unit = Literal["mm", "px"]
 
 _BORDER_MARGIN = 0.05  # how far outside a point may be annotated, as a share of the image's longest side
-# For a slice across each LPS axis, the directions that a radiologist sees as rightwards and downwards.
-_DISPLAY_AXES = np.array([[(0, 1, 0), (0, 0, -1)], [(1, 0, 0), (0, 0, -1)], [(1, 0, 0), (0, 1, 0)]], dtype=float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +36,7 @@ class Geometry:
     mm_per_unit: float | None  # None for a picture of unknown pixel size
     frame_to_physical: np.ndarray  # (2 or 3, D+1): frame -> physical coordinates
     frame_to_user: np.ndarray  # (2 or 3, D+1): frame -> user coordinates
+    doubtful_spacing: tuple[float, ...] | None = None  # a header's, in mm, that a frame in pixels has not taken up
 
     @property
     def dimension(self) -> int:
@@ -52,6 +52,58 @@ class Geometry:
     def spacing(self) -> np.ndarray:
         """The length of a voxel along each index axis, in the frame's unit."""
         return np.linalg.norm(self.affine[:-1, :-1], axis=0)
+
+    @property
+    def extent(self) -> np.ndarray:
+        """The sides of the image's bounding box in the frame."""
+        return np.abs(self.affine[:-1, :-1]) @ self.size
+
+    @property
+    def normal(self) -> np.ndarray | None:
+        """The LPS normal of a slice in millimetres that lies in a three-dimensional space, and otherwise None."""
+        is_slice = self.unit == "mm" and self.frame_to_user.shape == (3, 3)
+        return unit_normal(self.frame_to_user[:, :2]) if is_slice else None
+
+    def facing(self, plane: Plane | None) -> "Geometry":
+        """The same slice with the axes of its frame taken from `plane`; see `in_plane_axes`. Others are unchanged."""
+        if (normal := self.normal) is None:
+            return self
+        axes = self.frame_to_user[:, :2]
+        change = in_plane_axes(normal, plane) @ (axes / np.linalg.norm(axes, axis=0))
+        return self if np.allclose(change, np.eye(2), atol=1e-9) else self._reframed(change)
+
+    def magnification(self, mm_per_unit: float | None, threshold: float) -> float:
+        """How much larger this image shows things than one with that pixel size.
+
+        It is 1 if either size is unknown, or the logarithms of the two differ by at most `threshold`.
+        """
+        ratio = mm_per_unit / self.mm_per_unit if mm_per_unit and self.mm_per_unit else 1.0
+        return ratio if abs(np.log(ratio)) > threshold else 1.0
+
+    def readings(self, mm_per_unit: float | None, threshold: float) -> list["Geometry"]:
+        """The geometries that may be the right one for a model of pictures with that pixel size.
+
+        If `doubtful_spacing` would change what the model sees, there are two: by index, and by that spacing.
+        """
+        if self.doubtful_spacing is None or mm_per_unit is None:
+            return [self]
+        spacing = np.array(self.doubtful_spacing)
+        squared = self._reframed(np.diag(spacing / spacing.min()))
+        measured = replace(squared, mm_per_unit=float(spacing.min()), doubtful_spacing=None)
+        is_same = measured.magnification(mm_per_unit, threshold) == 1 and np.ptp(np.log(spacing)) <= threshold
+        return [measured] if is_same else [self, measured]
+
+    def _reframed(self, change: np.ndarray) -> "Geometry":
+        """The same image in a frame whose coordinates are `change` times the present ones."""
+        forward = np.eye(self.dimension + 1)
+        forward[:-1, :-1] = change
+        back = np.linalg.inv(forward)
+        return replace(
+            self,
+            affine=forward @ self.affine,
+            frame_to_physical=self.frame_to_physical @ back,
+            frame_to_user=self.frame_to_user @ back,
+        )
 
     def to_index(self, points: ArrayLike) -> np.ndarray:
         """Convert frame coordinates to continuous voxel indices."""
@@ -104,8 +156,7 @@ class Geometry:
         placed = self.frame_to_physical @ affine
         axes, origin = placed[:, :-1], placed[:, -1]
         if len(axes) > array.ndim:
-            normal = np.cross(*axes.T)
-            axes, array = np.column_stack([axes, normal / np.linalg.norm(normal)]), array[..., None]
+            axes, array = np.column_stack([axes, unit_normal(axes)]), array[..., None]
         spacing = np.linalg.norm(axes, axis=0)
         image = sitk.GetImageFromArray(np.ascontiguousarray(array.T), isVector=False)
         image.SetSpacing(spacing.tolist())
@@ -130,7 +181,7 @@ class Grid:
         Args:
             name: The image's name, for messages.
             unit: The model's unit. The default is the image's own.
-            spacing_mm: The pixel size of an image whose header has none.
+            spacing_mm: The pixel size of an image whose header has none. For the unit "px" it overrides the header.
 
         Returns:
             The geometry, whose frame is in `unit`.
@@ -141,34 +192,34 @@ class Grid:
         if spacing_mm is not None and not 0 < spacing_mm < np.inf:
             raise InputError(f"{name}: spacing_mm must be a positive number, not {spacing_mm}")
         unit, dimension = unit or self.unit, len(self.size)
-        affine = np.eye(dimension + 1)
+        affine, doubtful = np.eye(dimension + 1), None
         index_to_lps = self.index_to_physical * (*(self.stretch or (1,) * dimension), 1)
         if unit == "mm" and self.unit == "mm":
-            affine[:-1] = _plane_axes(index_to_lps, dimension) @ index_to_lps
+            is_slice = len(index_to_lps) > dimension
+            affine[:-1] = in_plane_axes(unit_normal(index_to_lps[:, :2])) @ index_to_lps if is_slice else index_to_lps
         elif unit == "mm":
             if spacing_mm is None:
                 raise InputError(
                     f"{name}: this picture has no pixel size, and the model works in millimetres; give its spacing_mm"
                 )
             affine[:-1] *= spacing_mm
+        elif self.unit == "mm" and spacing_mm is None:
+            spacing = np.linalg.norm(index_to_lps[:, :-1], axis=0)
+            spacing_mm, doubtful = (float(spacing.mean()), None) if _is_measurement(spacing) else (None, tuple(spacing))
         to_index = np.linalg.inv(affine)
         to_physical = self.index_to_physical @ to_index
         to_user = to_index[:-1] if self.is_picture else index_to_lps @ to_index
-        return Geometry(self.size, affine, unit, 1.0 if unit == "mm" else spacing_mm, to_physical, to_user)
+        return Geometry(self.size, affine, unit, 1.0 if unit == "mm" else spacing_mm, to_physical, to_user, doubtful)
 
 
-def _plane_axes(index_to_physical: np.ndarray, dimension: int) -> np.ndarray:
-    """The frame's axes as rows. They depend only on the slice's plane, not on its storage order."""
-    if len(index_to_physical) == dimension:
-        return np.eye(dimension)
-    normal = np.cross(index_to_physical[:, 0], index_to_physical[:, 1])
-    normal /= np.linalg.norm(normal)
-    # Rounding makes a plane at exactly 45 degrees choose the same axes in every storage order.
-    right, down = _DISPLAY_AXES[np.argmax(np.abs(normal).round(4))]
-    right = right - normal * (right @ normal)
-    right /= np.linalg.norm(right)
-    across = np.cross(normal, right)
-    return np.array([right, across * np.sign(across @ down)])
+def _is_measurement(spacing: np.ndarray) -> bool:
+    """Whether a header's pixels are square, and their size is neither 1 nor a whole number of dots per inch.
+
+    A picture that is converted to a medical format gets one of those two. Round sizes such as 0.1 mm count as measured.
+    """
+    size = spacing.mean()
+    is_dpi = abs(25.4 / size - round(25.4 / size)) < 0.02 and abs(size - round(size, 2)) > 1e-6
+    return bool(np.ptp(spacing) <= 1e-3 * size and abs(size - 1) > 1e-6 and not is_dpi)
 
 
 def _apply(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:

@@ -98,7 +98,7 @@ def _model_1_to_2(old: Component) -> Component:
     )
     fields = {key: old.fields[key] for key in ("names", "channels", "unit", "expected", "removed")}
     both = {"plan": Component("plan", 1, old.fields["plan"]), "predictor": predictor}
-    return Component(old.format, 2, fields | {"dimension": len(plan.reach)}, {}, both)
+    return Component(old.format, 2, fields | {"dimension": len(plan.reach), "plane": None}, {}, both)
 
 
 def _part(

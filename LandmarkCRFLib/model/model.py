@@ -1,6 +1,7 @@
 """A trained model: its predictor, and what it says about itself."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
 import msgspec
@@ -11,6 +12,7 @@ from ..crf.inference.decoder import Decoder
 from ..data.scan import Scan, Source
 from ..data.validation import scan_for
 from ..geometry.grids import Unit
+from ..geometry.planes import Plane, require_orthonormal
 from ..io.archive import write_component
 from ..io.files import PathLike
 from ..planning.plan import Plan
@@ -37,9 +39,13 @@ class ModelHeader(Schema, frozen=True):
     names: _Names
     channels: _Names
     unit: Unit
+    plane: Plane | None
     dimension: Literal[2, 3]
     expected: Expected
     removed: dict[str, int]
+
+    def __post_init__(self) -> None:
+        require_orthonormal(self.plane)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,10 +56,12 @@ class Model:
         names: Of the landmarks.
         channels: The names of the image channels, in the order in which `predict` takes them.
         unit: Of all its lengths: "mm", or "px" if it was trained on pictures.
+        plane: The mean plane of its training images, if those were slices of a three-dimensional space.
         plan: The settings that it was trained with. They are a record: no answer depends on them.
         expected: Its accuracy out of fold.
         removed: How many potentials of each kind learning took out.
         predictor: The trained components.
+        checkpoint: The file that its network's training can be resumed from, until `save` deletes it.
     """
 
     noun: ClassVar[str] = "model"
@@ -61,10 +69,12 @@ class Model:
     names: tuple[str, ...]
     channels: tuple[str, ...]
     unit: Unit
+    plane: Plane | None
     plan: Plan
     expected: Expected
     removed: dict[str, int]
     predictor: Predictor
+    checkpoint: Path | None = None
 
     def __repr__(self) -> str:
         return f"<Model of {len(self.names)} landmarks in {self.dimension}D, unit {self.unit}>"
@@ -107,7 +117,7 @@ class Model:
         return self.predictor.predict(scan_for(self, source, spacing_mm), conservative)
 
     def save(self, path: PathLike) -> None:
-        """Write the model to a file, in the current format.
+        """Write the model to a file, in the current format, and then delete the `checkpoint` of its training.
 
         Args:
             path: Usually ends in `.lcrf`. A file that is there is replaced.
@@ -115,6 +125,8 @@ class Model:
         Raises:
             InputError: If it cannot be written. An earlier file then stays as it was.
         """
-        header = ModelHeader(self.names, self.channels, self.unit, self.dimension, self.expected, self.removed)
+        header = ModelHeader(
+            self.names, self.channels, self.unit, self.plane, self.dimension, self.expected, self.removed
+        )
         parts = {"plan": Component.of(self.plan), "predictor": self.predictor.save()}
-        write_component(path, Component.of(header, parts=parts))
+        write_component(path, Component.of(header, parts=parts), superseding=self.checkpoint)

@@ -27,4 +27,6 @@ def load_model(path: PathLike) -> Model:
             raise ValueError("two of its landmarks have the same name")
         plan = stored.parts["plan"].config(Plan)
         predictor = Predictor.load(stored.parts["predictor"], header.names, len(header.channels), header.dimension)
-    return Model(header.names, header.channels, header.unit, plan, header.expected, header.removed, predictor)
+    return Model(
+        header.names, header.channels, header.unit, header.plane, plan, header.expected, header.removed, predictor
+    )

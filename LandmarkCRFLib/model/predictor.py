@@ -1,6 +1,6 @@
 """The way from a scan to a result: pose, preprocessing, hypotheses, CRF, precision stage, confidence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..crf.evidence import Evidence
 from ..crf.inference.decoder import Decoder, Estimate
 from ..data.scan import Scan
 from ..errors import InputError
+from ..geometry.grids import Geometry
 from ..geometry.procrustes import Pose
 from ..pose.search import PoseSearch
 from .result import InferenceState, Pins, Result
@@ -62,35 +63,43 @@ class Predictor:
         Raises:
             InputError: If the scan is too large for the working grid.
         """
-        self._require_bounded_grid(scan)
-        if self.pose_search:
-            pose, estimate = self._search_pose(scan, self.pose_search)
-            image = self.preprocessing.apply(scan, pose.scale).transformed(pose.inverse)
-            if conservative:  # poses are compared as learned, since all are alike where little is placed
-                estimate = self.decoder.decode(estimate.evidence, None, conservative)
-        else:
-            pose = Pose(np.eye(scan.geometry.dimension), self._magnification(scan))
-            image = self.preprocessing.apply(scan, pose.scale).transformed(pose.inverse)
-            estimate = self.decoder.decode(self._evidence(image), None, conservative)
-        return self._result(InferenceState(scan.geometry, pose, image, estimate.evidence), estimate, {}, conservative)
-
-    def _require_bounded_grid(self, scan: Scan) -> None:
-        geometry, spacing = scan.geometry, self.preprocessing.spacings[0]
-        extent = np.abs(geometry.affine[:-1, :-1]) @ geometry.size
-        smallest = 1 / self.pose_search.config.max_scaling if self.pose_search else self._magnification(scan)
-        if np.prod(np.ceil(extent / (spacing * smallest))) * len(scan.pixels) > MAX_GRID_POINTS:
+        readings = scan.geometry.readings(self.config.mm_per_unit, self.config.rescaling_threshold)
+        scans = [replace(scan, geometry=geometry) for geometry in readings if self._has_bounded_grid(scan, geometry)]
+        if not scans:
+            extent, unit = " x ".join(f"{length:.4g}" for length in scan.geometry.extent), scan.geometry.unit
             raise InputError(
-                f"{scan.name}: it measures {' x '.join(f'{length:.4g}' for length in extent)} {geometry.unit}, too "
-                f"much for a model that works in steps of {spacing:g} {geometry.unit}; check its spacing, or crop it"
+                f"{scan.name}: it measures {extent} {unit}, too much for a model that works in steps of "
+                f"{self.preprocessing.spacings[0]:g} {unit}; check its spacing, or crop it"
             )
+        # Readings and poses are compared as learned, since all are alike where little is placed.
+        state, estimate = min(map(self._decode, scans), key=lambda each: each[1].energy)
+        if conservative:
+            estimate = self.decoder.decode(state.evidence, None, conservative)
+        return self._result(state, estimate, {}, conservative)
 
-    def _magnification(self, scan: Scan) -> float:
+    def magnification(self, geometry: Geometry) -> float:
         """How much larger a picture shows things than the training pictures did, if both pixel sizes are known."""
-        own, trained = scan.geometry.mm_per_unit, self.config.mm_per_unit
-        ratio = trained / own if trained and own else 1.0
-        return ratio if abs(np.log(ratio)) > self.config.rescaling_threshold else 1.0
+        return geometry.magnification(self.config.mm_per_unit, self.config.rescaling_threshold)
 
-    def _search_pose(self, scan: Scan, search: PoseSearch) -> _Attempt:
+    def _scales(self, geometry: Geometry) -> list[float]:
+        """The rising scales at which an image is looked at."""
+        magnification = self.magnification(geometry)
+        return self.pose_search.scales(magnification) if self.pose_search else [magnification]
+
+    def _has_bounded_grid(self, scan: Scan, geometry: Geometry) -> bool:
+        step = self.preprocessing.spacings[0] * self._scales(geometry)[0]
+        return bool(np.prod(np.ceil(geometry.extent / step)) * len(scan.pixels) <= MAX_GRID_POINTS)
+
+    def _decode(self, scan: Scan) -> tuple[InferenceState, Estimate]:
+        """Find the pose, preprocess the scan for it, and run the localizer and the CRF."""
+        scales = self._scales(scan.geometry)
+        found = self._search_pose(scan, self.pose_search, scales) if self.pose_search else None
+        pose = found.pose if found else Pose(np.eye(scan.geometry.dimension), scales[0])
+        image = self.preprocessing.apply(scan, pose.scale).transformed(pose.inverse)
+        estimate = found.estimate if found else self.decoder.decode(self._evidence(image))
+        return InferenceState(scan.geometry, pose, image, estimate.evidence), estimate
+
+    def _search_pose(self, scan: Scan, search: PoseSearch, scales: list[float]) -> _Attempt:
         """Decode the pose detector's best poses, then correct the one of least energy by the landmarks found in it."""
 
         def attempt(pose: Pose, image: WorkingImage) -> _Attempt:
@@ -99,10 +108,10 @@ class Predictor:
         def best() -> _Attempt:
             return min(attempts, key=lambda each: each.estimate.energy)
 
-        images = {scale: self.preprocessing.apply(scan, scale, levels=1) for scale in search.scales()}
+        images = {scale: self.preprocessing.apply(scan, scale, levels=1) for scale in scales}
         attempts = [attempt(pose, images[pose.scale]) for pose in search.likeliest(images)]
         for _ in range(search.config.corrections):
-            pose = search.corrected(best().pose, best().estimate.points, self.decoder.field.shape)
+            pose = search.corrected(best().pose, best().estimate.points, self.decoder.field.shape, scales)
             attempts.append(attempt(pose, self.preprocessing.apply(scan, pose.scale, levels=1)))
         return best()
 

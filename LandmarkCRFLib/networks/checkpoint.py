@@ -1,8 +1,7 @@
 """The saved state of an unfinished training run."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, ClassVar
@@ -28,7 +27,7 @@ class _Header(Schema, frozen=True):
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The checkpoint file of one training run. `checkpointing` makes it."""
+    """The checkpoint file of one training run. `open_checkpoint` makes it."""
 
     path: Path
     fingerprint: str  # a hash of the run's settings and data
@@ -65,29 +64,26 @@ class Checkpoint:
         return header.steps, header.done
 
 
-@contextmanager
-def checkpointing(path: PathLike | None, settings: object, data: Iterable[np.ndarray]) -> Iterator[Checkpoint | None]:
-    """Provide a run's checkpoint, and delete its file if the block succeeds.
+def open_checkpoint(path: PathLike | None, settings: object, data: Iterable[np.ndarray]) -> Checkpoint | None:
+    """A run's checkpoint. Its file outlasts the run, until the trained model or segmenter has been saved.
 
     Args:
         path: The file, or None to train without a checkpoint.
         settings: Anything that msgspec can write as JSON. With `data`, it identifies the run.
         data: The training arrays.
 
-    Yields:
+    Returns:
         The checkpoint, or None without a `path`.
 
     Raises:
-        CheckpointError: On entry, if a file at `path` is not a checkpoint of this run. The file is kept.
+        CheckpointError: If a file at `path` is not a checkpoint of this run. The file is kept.
     """
     if path is None:
-        yield None
-        return
+        return None
     digest = hashlib.sha256(msgspec.json.encode(settings))
     for array in data:
         digest.update(f"{array.dtype}{array.shape}".encode())
         digest.update(array.tobytes())
     checkpoint = Checkpoint(Path(path), digest.hexdigest())
     checkpoint.restore({})  # refuses a foreign file before the long work
-    yield checkpoint
-    checkpoint.path.unlink(missing_ok=True)
+    return checkpoint

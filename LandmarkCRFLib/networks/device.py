@@ -60,10 +60,21 @@ def cpu() -> Device:
 
 @cache
 def best_device() -> Device:
-    """The first CUDA device that CUDA_VISIBLE_DEVICES allows, or else the CPU."""
+    """The first CUDA device that CUDA_VISIBLE_DEVICES allows, if PyTorch can run on it, or else the CPU."""
     if not torch.cuda.is_available():
         return cpu()
-    return Device("cuda", torch.bfloat16 if torch.cuda.get_device_capability()[0] >= 8 else torch.float16)
+    try:
+        device = Device("cuda", torch.bfloat16 if torch.cuda.get_device_capability()[0] >= 8 else torch.float16)
+        _convolve_once(device)
+    except RuntimeError:  # a card that is too old or too new counts as available, and fails at its first kernel
+        return cpu()
+    return device
+
+
+def _convolve_once(device: Device) -> None:
+    ones = torch.ones(1, 8, 3, 3, device=device.name)
+    with device.autocast():
+        nn.functional.conv2d(ones, ones).item()
 
 
 class Runner(Generic[Network]):

@@ -4,7 +4,7 @@ The pose detector is a coarse `TreeDetector` of a few landmarks. It scores many 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -51,10 +51,12 @@ class PoseSearch:
     detector: TreeDetector
     config: PoseConfig
 
-    def scales(self) -> list[float]:
-        """The candidate scales."""
+    def scales(self, magnification: float = 1.0) -> list[float]:
+        """The rising candidate scales: those around 1, and beyond them those around a picture's `magnification`."""
         half = math.ceil(math.log(self.config.max_scaling) / math.log(self.config.scale_step))
-        return (self.config.max_scaling ** np.linspace(-1, 1, 2 * half + 1)).tolist()
+        usual = (self.config.max_scaling ** np.linspace(-1, 1, 2 * half + 1)).tolist()
+        magnified = (scale * magnification for scale in usual)
+        return sorted([*usual, *(scale for scale in magnified if not usual[0] <= scale <= usual[-1])])
 
     def rotations(self) -> list[np.ndarray]:
         """The candidate rotations, beginning with the identity."""
@@ -86,11 +88,14 @@ class PoseSearch:
             poses = parallel_map(improved, best(poses, config.climbed_poses))
         return best(poses, config.tried_poses)
 
-    def corrected(self, pose: Pose, found: np.ndarray, mean_shape: np.ndarray) -> Pose:
-        """`pose`, joined with the pose that the points `found` in it still have against the mean shape."""
-        rest, limit = pose_of(found, mean_shape, self.config.collinear), self.config.max_scaling
+    def corrected(self, pose: Pose, found: np.ndarray, mean_shape: np.ndarray, scales: Sequence[float]) -> Pose:
+        """`pose`, joined with the pose that the points `found` in it still have against the mean shape.
+
+        Its scale stays within the range of `scales`.
+        """
+        rest = pose_of(found, mean_shape, self.config.collinear)
         rotation = pose.rotation @ rest.rotation if self.config.max_rotation else pose.rotation
-        return Pose(rotation, float(np.clip(pose.scale * rest.scale, 1 / limit, limit)))
+        return Pose(rotation, float(np.clip(pose.scale * rest.scale, scales[0], scales[-1])))
 
     def save(self) -> Component:
         """The stored form."""

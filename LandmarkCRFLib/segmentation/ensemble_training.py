@@ -4,7 +4,7 @@ import torch
 
 from ..io.files import PathLike
 from ..networks.blocks import seeded
-from ..networks.checkpoint import checkpointing
+from ..networks.checkpoint import open_checkpoint
 from ..networks.fitting import Budget, Step, fit
 from ..progress import Progress
 from .loss import segmentation_loss
@@ -38,9 +38,9 @@ def train_ensemble(
             losses.append(segmentation_loss(logits, masks.to(device.name), inside.to(device.name).float()))
         return torch.stack(losses).sum()
 
-    with checkpointing(checkpoint, (plan, seed), (crop.values for crop in patches.crops)) as saved:
-        steps = fit(
-            members, loss, Budget(seconds, plan.steps), rate=plan.learning_rate, seed=seed, progress=progress,
-            stage="Training the V-Net", checkpoint=saved,
-        )  # fmt: skip
+    saved = open_checkpoint(checkpoint, (plan, seed), (crop.values for crop in patches.crops))
+    steps = fit(
+        members, loss, Budget(seconds, plan.steps), rate=plan.learning_rate, seed=seed, progress=progress,
+        stage="Training the V-Net", checkpoint=saved,
+    )  # fmt: skip
     return Ensemble(config, members), steps

@@ -31,11 +31,22 @@ class PlacementModel:
     rotations: np.ndarray  # (landmark, axis, axis): each structure's orientation in the mean shape
     offsets: np.ndarray  # (landmark, axis): from the landmark to the structure's centroid, along the patch's axes
 
-    def place(self, points: np.ndarray, landmark: int) -> Placement:
-        """The pose of the patch at row `landmark` of `points` (landmark, axis), which are NaN where not placed."""
-        pose = local_pose(points, self.mean_shape, landmark, self.config)
-        axes = pose.rotation @ self.rotations[landmark] * (pose.scale if self.config.scale_with_landmarks else 1.0)
+    def place(self, points: np.ndarray, landmark: int, magnification: float = 1.0) -> Placement:
+        """The pose of the patch at row `landmark` of `points` (landmark, axis), which are NaN where not placed.
+
+        `magnification` is how much larger the image shows things than the training images did.
+        """
+        pose = local_pose(points / magnification, self.mean_shape, landmark, self.config)
+        scale = magnification * (pose.scale if self.config.scale_with_landmarks else 1.0)
+        axes = pose.rotation @ self.rotations[landmark] * scale
         return Placement(points[landmark] + axes @ self.offsets[landmark], axes)
+
+    def misfit(self, points: np.ndarray) -> float:
+        """The distance between `points` and the mean shape, both centred, once rotation alone is undone."""
+        if (placed := np.isfinite(points[:, 0])).sum() < 2:
+            return 0.0
+        centred, mean = (some[placed] - some[placed].mean(0) for some in (points, self.mean_shape))
+        return float(np.linalg.norm(centred @ pose_of(centred, mean, self.config.collinear).rotation - mean))
 
     def to_patch(self, structure: Structure, indices: np.ndarray) -> np.ndarray:
         """Voxel `indices` of the image of `structure`, as offsets from its patch's centre along the patch's axes."""

@@ -1,7 +1,8 @@
 """A trained segmenter: from an image and its landmarks to masks."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..data.validation import scan_for
 from ..errors import InputError
 from ..geometry.grids import Geometry, Unit
 from ..geometry.landmarks import Positions
+from ..geometry.planes import Plane
 from ..io.archive import write_component
 from ..io.files import PathLike
 from ..limits import MAX_COORDINATE
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
 class Segmenter:
     """Segments the structure around each landmark. `train_segmenter` and `load_segmenter` make one.
 
-    Each field after `config` is stored as the part of the file that has its name.
+    Each field from `placement` to `training` is stored as the part of the file that has its name.
     """
 
     noun: ClassVar[str] = "segmenter"
@@ -47,6 +49,7 @@ class Segmenter:
     projection: ProjectionConfig
     measures: MeasureConfig
     training: TrainingRecord
+    checkpoint: Path | None = None  # that its training can be resumed from, until `save` deletes it
 
     def __repr__(self) -> str:
         return f"<Segmenter of {len(self.names)} structures in {self.dimension}D, unit {self.unit}>"
@@ -70,6 +73,11 @@ class Segmenter:
     def unit(self) -> Unit:
         """The unit of length that images are read in."""
         return self.config.unit
+
+    @property
+    def plane(self) -> Plane | None:
+        """The mean plane of its training images, if those were slices of a three-dimensional space."""
+        return self.config.plane
 
     @property
     def dimension(self) -> int:
@@ -113,7 +121,8 @@ class Segmenter:
                 outside the image, or `keep` has another grid.
         """
         scan = scan_for(self, source, spacing_mm)
-        geometry = scan.geometry
+        geometry = self._likeliest_reading(scan.geometry, positions)
+        scan = replace(scan, geometry=geometry)
         points = self._points(positions, geometry)
         for name, is_outside in zip(self.landmarks, geometry.far_outside(points), strict=True):
             if is_outside:
@@ -131,9 +140,21 @@ class Segmenter:
         masks = resolve_overlaps(maps, kept.values()) | kept
         return Masks(geometry, {name: masks[name] for name in self.names if name in masks} | masks)
 
+    def _likeliest_reading(self, geometry: Geometry, positions: Positions) -> Geometry:
+        """Where a header's pixel size is in doubt, the geometry in which the landmarks fit the mean shape best."""
+        readings = geometry.readings(self.config.mm_per_unit, self.config.rescaling_threshold)
+        if len(readings) == 1:
+            return readings[0]
+        return min(
+            readings, key=lambda one: self.placement.misfit(self._points(positions, one) / self._magnification(one))
+        )
+
+    def _magnification(self, geometry: Geometry) -> float:
+        return geometry.magnification(self.config.mm_per_unit, self.config.rescaling_threshold)
+
     def _probability_map(self, scan: Scan, points: np.ndarray, landmark: int) -> ProbabilityMap | None:
         """Patches are never batched, so that a structure's result does not depend on which others are segmented."""
-        placement = self.placement.place(points, landmark)
+        placement = self.placement.place(points, landmark, self._magnification(scan.geometry))
         if (crop := crop_around(scan, placement, self.patch)) is None:
             return None
         values, inside = self.intensity.match(crop).resample()
@@ -153,13 +174,14 @@ class Segmenter:
         Raises:
             InputError: If no landmark is known, or a position is impossible.
         """
-        points = self._points(positions, masks.geometry)
+        geometry = masks.geometry.facing(self.plane)
+        points = self._points(positions, geometry)
         rows = {name_key(name): row for row, name in enumerate(self.landmarks) if np.isfinite(points[row, 0])}
         found = {}
         for name, mask in masks.items():
             row = rows.get(name_key(name))
             axes = np.eye(self.dimension) if row is None else self.placement.place(points, row).axes
-            found[name] = measure(mask, masks.geometry, axes, self.measures)
+            found[name] = measure(mask, geometry, axes, self.measures)
         return found
 
     def knows_any(self, names: Iterable[str]) -> bool:
@@ -174,7 +196,7 @@ class Segmenter:
             raise InputError(f"{shown}: the model finds none of the segmenter's landmarks ({some_of(self.names)})")
 
     def save(self, path: PathLike) -> None:
-        """Write the segmenter to one file, which holds no image, case name, path or code.
+        """Write the segmenter to one file, which holds no image, case name, path or code. Then delete `checkpoint`.
 
         Args:
             path: The file, by convention ending in .lcrf.
@@ -182,7 +204,7 @@ class Segmenter:
         Raises:
             InputError: If it cannot be written. An earlier file then stays as it was.
         """
-        write_component(path, self.to_component())
+        write_component(path, self.to_component(), superseding=self.checkpoint)
 
     def to_component(self) -> Component:
         """The stored form."""
@@ -228,4 +250,7 @@ class Segmenter:
 
 
 def _same_grid(one: Geometry, other: Geometry) -> bool:
-    return one.size == other.size and np.allclose(one.affine, other.affine, atol=1e-3 * one.spacing.min())
+    if one.size != other.size:
+        return False
+    first, second = (each.to_physical(each.from_index(np.eye(each.dimension + 1)[:, :-1])) for each in (one, other))
+    return np.allclose(first, second, atol=1e-3 * np.linalg.norm(first[:-1] - first[-1], axis=1).min())

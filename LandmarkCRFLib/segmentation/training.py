@@ -1,6 +1,7 @@
 """Trains a segmenter on a data set with masks."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from time import perf_counter as clock
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +36,8 @@ def train_segmenter(
         settings: Values that override the plan; docs/segmentation.md lists them.
         seed: Of the initial weights, the sampling and the augmentation.
         progress: Called with the current stage and the fraction done.
-        checkpoint: A file for the state of training, from which an interrupted run resumes. Deleted on success.
+        checkpoint: A file for the state of training, from which an interrupted run resumes. The segmenter's
+            `save` deletes it.
         on_plan: Called with the plan before the long work.
         on_warning: Called with each warning of the data check, just before `on_plan`.
 
@@ -70,7 +72,7 @@ def train_segmenter(
     ensemble, steps = train_ensemble(patches, seconds, seed, part(progress, 0.03, 1), checkpoint)
     names = tuple(landmarks[row] for row in sorted({structure.landmark for structure in structures}))
     return Segmenter(
-        config=SegmenterConfig(names, landmarks, dataset.channels, dataset.unit),
+        config=SegmenterConfig(names, landmarks, dataset.channels, dataset.unit, dataset.plane, dataset.mm_per_unit),
         placement=placement,
         patch=plan.patch_config(),
         intensity=patches.matcher,
@@ -78,4 +80,5 @@ def train_segmenter(
         projection=ProjectionConfig(keep_largest_component=plan.one_piece),
         measures=MeasureConfig(),
         training=TrainingRecord(plan, steps),
+        checkpoint=Path(checkpoint).absolute() if checkpoint else None,
     )

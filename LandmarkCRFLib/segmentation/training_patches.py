@@ -76,7 +76,7 @@ def extract_patches(
     crops: list[Crop] = []
     for done, row in enumerate(np.random.default_rng(seed).permutation(len(cases)), 1):
         case, group = cases[row]
-        scan = case.read_scan(dataset.unit)
+        scan = dataset.read_scan(case)
         scan.refuse_if_blank()
         found = (crop_around(scan, placement.place(one.points, one.landmark), patch, margin, one.mask) for one in group)
         crops += [crop for crop in found if crop is not None and crop.values[-1].any()]

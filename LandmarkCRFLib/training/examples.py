@@ -49,7 +49,7 @@ def read_examples(
     fine[order] = (np.cumsum(sizes[order]) <= _FINE_BYTES) | (np.arange(len(order)) < 2 * plan.folds)
 
     def read(index: int) -> WorkingImage:
-        scan, pose = dataset.cases[index].read_scan(dataset.unit), poses[index]
+        scan, pose = dataset.read_scan(dataset.cases[index]), poses[index]
         if len(scan.pixels) != len(dataset.channels):
             raise InputError(
                 f"{scan.name}: it has {len(scan.pixels)} channel(s), and the data set {len(dataset.channels)}"

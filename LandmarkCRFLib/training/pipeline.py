@@ -1,6 +1,7 @@
 """From a data set to a model: check, fingerprint and plan; fit the appearance stages; fit the CRF stages on those."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -72,7 +73,8 @@ def train(
         settings: Values in place of the automatic plan's; see docs/settings.md.
         seed: With trees, one seed gives one model.
         progress: Called with the stage's name and the finished share. An exception raised there stops the work.
-        checkpoint: The file in which a network's training saves its state, and from which it resumes.
+        checkpoint: The file in which a network's training saves its state, and from which it resumes. The
+            model's `save` deletes it.
         executor: Runs the grid of the CRF's hyperparameters.
 
     Returns:
@@ -107,8 +109,9 @@ def fit_model(setup: Setup, seed: int, progress: Progress, checkpoint: PathLike 
     """`train` after `prepare`."""
     cost = sum(_appearance_costs(setup.plan))
     share = cost / (cost + _CRF_COST)
-    appearance = fit_appearance(setup, seed, part(progress, 0, share), Path(checkpoint) if checkpoint else None)
-    return fit_crf_stages(setup, appearance, seed, part(progress, share, 1), executor)
+    path = Path(checkpoint).absolute() if checkpoint and setup.plan.network else None
+    appearance = fit_appearance(setup, seed, part(progress, 0, share), path)
+    return replace(fit_crf_stages(setup, appearance, seed, part(progress, share, 1), executor), checkpoint=path)
 
 
 def fit_appearance(setup: Setup, seed: int, progress: Progress, checkpoint: Path | None = None) -> Appearance:
@@ -141,7 +144,7 @@ def fit_crf_stages(
 
     predictor = Predictor(
         dataset.names,
-        PredictorConfig(plan.localizer, plan.radius, selected.margin, _median_mm_per_unit(dataset)),
+        PredictorConfig(plan.localizer, plan.radius, selected.margin, dataset.mm_per_unit),
         plans.examples.preprocessing,
         pose_search,
         fitted.localizer,
@@ -157,7 +160,9 @@ def fit_crf_stages(
         regularization_weight=selected.regularization_weight,
         learning_steps=steps,
     )
-    return Model(dataset.names, dataset.channels, dataset.unit, as_trained, expected, crf.removed, predictor)
+    return Model(
+        dataset.names, dataset.channels, dataset.unit, dataset.plane, as_trained, expected, crf.removed, predictor
+    )
 
 
 def _appearance_costs(plan: Plan) -> tuple[float, ...]:
@@ -169,8 +174,3 @@ def _parts(progress: Progress, *costs: float) -> list[Progress]:
     """The progress of consecutive jobs that take such shares of the time."""
     ends = (np.cumsum(costs) / sum(costs)).tolist()
     return [part(progress, start, end) for start, end in zip([0, *ends], ends, strict=False)]
-
-
-def _median_mm_per_unit(dataset: Dataset) -> float | None:
-    sizes = [dataset.geometry(case).mm_per_unit for case in dataset.cases]
-    return None if None in sizes else float(np.median(np.array(sizes)))

@@ -137,15 +137,3 @@ def test_checking_again_reads_only_the_images_that_have_changed(tmp_path, monkey
     assert summary(read_dataset(tmp_path)) == [("c3", "repeated", False)]
     assert sorted(opened[:4]) == ["c0.nrrd", "c1.nrrd", "c2.nrrd", "c3.nrrd"]
     assert opened[4:] == ["c3.nrrd", "c0.nrrd", "c3.nrrd"]  # the changed one, then it and its match voxel by voxel
-
-
-@pytest.mark.parametrize(
-    ("angles", "odd"),
-    [((35, 40, 44, 48), ["c3"]), ((-35, -40, -44, -48), []), ((0, 20, -20, 40), []), ((0, 0, 0, 90), [])],
-)
-def test_a_slice_beyond_the_seam_between_two_planes_is_named(tmp_path, angles, odd):
-    for number, angle in enumerate(angles):
-        image = volume((1, 7, 8), direction=Rotation.from_euler("z", angle, degrees=True).as_matrix(), seed=number)
-        sitk.WriteImage(image, tmp_path / f"c{number}.nrrd")
-        markups(tmp_path / f"c{number}.mrk.json", {"tip": image.TransformIndexToPhysicalPoint((0, 3, 3))})
-    assert summary(read_dataset(tmp_path)) == [(case, "plane", False) for case in odd]

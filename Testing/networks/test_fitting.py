@@ -11,8 +11,8 @@ from LandmarkCRFLib.errors import CheckpointError, InputError
 from LandmarkCRFLib.io.archive import write_component
 from LandmarkCRFLib.networks import fitting
 from LandmarkCRFLib.networks.blocks import convolution, seeded
-from LandmarkCRFLib.networks.checkpoint import Checkpoint, checkpointing
-from LandmarkCRFLib.networks.device import Device, Runner, cpu
+from LandmarkCRFLib.networks.checkpoint import Checkpoint, open_checkpoint
+from LandmarkCRFLib.networks.device import Device, Runner, best_device, cpu
 from LandmarkCRFLib.networks.fitting import Budget, fit
 from LandmarkCRFLib.networks.weights import arrays_of
 
@@ -55,52 +55,48 @@ def test_it_learns_in_either_precision(device):
 def test_the_clock_ends_a_run_and_a_resumed_one_gets_only_the_rest(tmp_path, monkeypatch):
     learner = Learner()
     monkeypatch.setattr(fitting, "clock", lambda: float(len(learner.losses)))  # a second a step
-    with checkpointing(tmp_path / "state", {}, []) as checkpoint:
-        with pytest.raises(KeyboardInterrupt):
-            fit(learner.network, learner.loss, Budget(16), checkpoint=checkpoint, progress=stop_at(0.25))
-        assert len(learner.losses) == 4
-        assert fit(learner.network, learner.loss, Budget(16), checkpoint=checkpoint) == len(learner.losses) == 16
+    checkpoint = open_checkpoint(tmp_path / "state", {}, [])
+    with pytest.raises(KeyboardInterrupt):
+        fit(learner.network, learner.loss, Budget(16), checkpoint=checkpoint, progress=stop_at(0.25))
+    assert len(learner.losses) == 4
+    assert fit(learner.network, learner.loss, Budget(16), checkpoint=checkpoint) == len(learner.losses) == 16
 
 
-def test_a_resumed_run_ends_like_an_unbroken_one_and_leaves_no_file(tmp_path):
+def test_a_resumed_run_ends_like_an_unbroken_one(tmp_path):
     path, whole, broken, resumed = tmp_path / "state", Learner(), Learner(), Learner()
     fit(whole.network, whole.loss, Budget(1, 10))
-    with pytest.raises(KeyboardInterrupt), checkpointing(path, {}, []) as checkpoint:
+    checkpoint = open_checkpoint(path, {}, [])
+    with pytest.raises(KeyboardInterrupt):
         fit(broken.network, broken.loss, Budget(1, 10), checkpoint=checkpoint, progress=stop_at(0.4))
-    with checkpointing(path, {}, []) as checkpoint:
-        fit(resumed.network, resumed.loss, Budget(1, 10), checkpoint=checkpoint)
+    checkpoint = open_checkpoint(path, {}, [])
+    fit(resumed.network, resumed.loss, Budget(1, 10), checkpoint=checkpoint)
     assert broken.losses + resumed.losses == whole.losses
     np.testing.assert_equal(arrays_of(resumed.network), arrays_of(whole.network))
-    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_checkpoint_is_written_while_training_goes_on(tmp_path, monkeypatch):
     learner, saved = Learner(), []
     monkeypatch.setattr(fitting, "clock", lambda: 11.0 * len(learner.losses))
-    with checkpointing(tmp_path / "state", {}, []) as checkpoint:
-        note = lambda *_: saved.append(checkpoint.restore({})[0])  # noqa: E731
-        fit(learner.network, learner.loss, Budget(1, 8), checkpoint=checkpoint, progress=note)
+    checkpoint = open_checkpoint(tmp_path / "state", {}, [])
+    note = lambda *_: saved.append(checkpoint.restore({})[0])  # noqa: E731
+    fit(learner.network, learner.loss, Budget(1, 8), checkpoint=checkpoint, progress=note)
     assert saved == [1, 1, 1, 4, 4, 4, 7, 7]
 
 
 @pytest.mark.parametrize(("settings", "data"), [({"seed": 2}, np.zeros(4)), ({"seed": 1}, np.zeros((2, 2)))])
 def test_another_runs_checkpoint_is_refused_and_kept(tmp_path, settings, data):
     path = tmp_path / "state"
-    with pytest.raises(KeyboardInterrupt), checkpointing(path, {"seed": 1}, [np.zeros(4)]) as checkpoint:
-        checkpoint.write({}, 1, 0.5)
-        raise KeyboardInterrupt
-    with (
-        pytest.raises(CheckpointError, match=r"state: .*other data, settings or seed"),
-        checkpointing(path, settings, [data]),
-    ):
-        pass
+    checkpoint = open_checkpoint(path, {"seed": 1}, [np.zeros(4)])
+    checkpoint.write({}, 1, 0.5)
+    with pytest.raises(CheckpointError, match=r"state: .*other data, settings or seed"):
+        open_checkpoint(path, settings, [data])
     assert path.exists()
 
 
 def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(CheckpointError, match=r"notes\.txt: not a"), checkpointing(tmp_path / "notes.txt", {}, []):
-        pass
+    with pytest.raises(CheckpointError, match=r"notes\.txt: not a"):
+        open_checkpoint(tmp_path / "notes.txt", {}, [])
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
@@ -180,3 +176,19 @@ def test_a_ruined_network_is_not_returned():
     learner = Learner()
     with pytest.raises(InputError, match="diverged"):
         fit(learner.network, lambda step: learner.network(torch.full((2, 1, 4, 4), np.nan)).sum(), Budget(1, 1))
+
+
+@pytest.mark.parametrize(
+    ("capability", "works", "expected"), [(6, False, "cpu"), (7, True, "cuda"), (13, False, "cpu")]
+)
+def test_a_card_that_pytorch_has_no_kernels_for_is_passed_over(monkeypatch, capability, works, expected):
+    def ones(*size, device):
+        if not works:
+            raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+        return torch.full(size, 1.0)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (capability, 5))
+    monkeypatch.setattr(torch, "ones", ones)
+    monkeypatch.setattr(Device, "autocast", lambda _: torch.no_grad())
+    assert best_device.__wrapped__().name == expected

@@ -113,7 +113,9 @@ def test_an_interrupted_run_ends_where_an_unbroken_one_does(files, quick, tmp_pa
     with pytest.raises(KeyboardInterrupt):
         lcrf.train_segmenter(dataset, settings=settings, progress=interrupt, checkpoint=tmp_path / "state")
     assert (tmp_path / "state").exists()
-    lcrf.train_segmenter(dataset, settings=settings, checkpoint=tmp_path / "state").save(tmp_path / "a.lcrf")
+    resumed = lcrf.train_segmenter(dataset, settings=settings, checkpoint=tmp_path / "state")
+    assert (tmp_path / "state").exists()
+    resumed.save(tmp_path / "a.lcrf")
     lcrf.train_segmenter(dataset, settings=settings).save(tmp_path / "b.lcrf")
     assert (tmp_path / "a.lcrf").read_bytes() == (tmp_path / "b.lcrf").read_bytes()
     assert not (tmp_path / "state").exists()

@@ -12,7 +12,7 @@ from ...networks import fitting
 from ...progress import Progress, part
 from ..examples import Example, HeldOut, Hypotheses
 from ..neural.detector import NetworkDetector
-from ..neural.localizers import UNetLocalizer, open_checkpoint
+from ..neural.localizers import UNetLocalizer, localizer_checkpoint
 from ..plan import LocalizerPlan, NetworkPlan, ProblemSize
 from ..protocol import Fitted, Localizer, ModelShape
 from ..trees.detector import PEAK_GAP
@@ -53,17 +53,17 @@ class CombinedLocalizer(Localizer):
     ) -> Fitted:
         """Train the trees, and then the U-Net for the rest of the budget."""
         started, config = fitting.clock(), CombinedConfig()
-        with open_checkpoint(checkpoint, cls.__name__, examples, plan, seed) as opened:
-            by_trees = TreeLocalizer.fit(examples, plan, seed, part(progress, 0, _TREES_SHARE), None)
-            trees = by_trees.localizer
-            assert isinstance(trees, TreeLocalizer)
+        opened = localizer_checkpoint(checkpoint, cls.__name__, examples, plan, seed)
+        by_trees = TreeLocalizer.fit(examples, plan, seed, part(progress, 0, _TREES_SHARE), None)
+        trees = by_trees.localizer
+        assert isinstance(trees, TreeLocalizer)
 
-            def propose(snapshot: NetworkDetector, example: Example, view: View) -> Hypotheses:
-                return cls(trees, UNetLocalizer(snapshot), config)._propose(example.image, view, example.fold)
+        def propose(snapshot: NetworkDetector, example: Example, view: View) -> Hypotheses:
+            return cls(trees, UNetLocalizer(snapshot), config)._propose(example.image, view, example.fold)
 
-            by_both, patients = UNetLocalizer.fit_network(
-                examples, plan, seed, part(progress, _TREES_SHARE, 1), opened, started, propose
-            )
+        by_both, patients = UNetLocalizer.fit_network(
+            examples, plan, seed, part(progress, _TREES_SHARE, 1), opened, started, propose
+        )
         assert isinstance(by_both.localizer, UNetLocalizer)
         localizer = cls(trees, by_both.localizer, config)
         return Fitted(localizer, by_both.held_out, surrogates(by_trees.held_out, patients))

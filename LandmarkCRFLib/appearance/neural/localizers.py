@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -11,7 +10,7 @@ import numpy as np
 
 from ...components import Component
 from ...networks import fitting
-from ...networks.checkpoint import Checkpoint, checkpointing
+from ...networks.checkpoint import Checkpoint, open_checkpoint
 from ...networks.fitting import Budget
 from ...parallel import thread_count
 from ...progress import Progress, part
@@ -64,8 +63,8 @@ class NetworkLocalizer(Localizer):
             return snapshot.heatmaps(example.image, view, plan.spacing).hypotheses(plan.hypotheses)
 
         started = fitting.clock()
-        with open_checkpoint(checkpoint, cls.__name__, examples, plan, seed) as opened:
-            return cls.fit_network(examples, plan, seed, progress, opened, started, propose)[0]
+        opened = localizer_checkpoint(checkpoint, cls.__name__, examples, plan, seed)
+        return cls.fit_network(examples, plan, seed, progress, opened, started, propose)[0]
 
     @classmethod
     def fit_network(
@@ -169,12 +168,12 @@ class JointLocalizer(NetworkLocalizer):
         return JointObjective(examples, config, plan.radius, plan.has_latent_scale)
 
 
-def open_checkpoint(
+def localizer_checkpoint(
     path: Path | None, localizer: str, examples: Sequence[Example], plan: LocalizerPlan, seed: int
-) -> AbstractContextManager[Checkpoint | None]:
-    """`checkpointing` for the run that the other arguments identify."""
+) -> Checkpoint | None:
+    """`open_checkpoint` for the run that the other arguments identify."""
     data = ((e.image.levels[0].pixels, e.points, e.known, np.array(e.patient)) for e in examples)
-    return checkpointing(path, (localizer, plan, seed), (array for arrays in data for array in arrays))
+    return open_checkpoint(path, (localizer, plan, seed), (array for arrays in data for array in arrays))
 
 
 def _other_stages_seconds(plan: LocalizerPlan, landmarks: int) -> float:

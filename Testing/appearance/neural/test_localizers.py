@@ -75,6 +75,25 @@ def test_an_interrupted_training_resumes_to_the_same_model(cases, tmp_path):
     assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
 
 
+@pytest.mark.parametrize("localizer", ["unet", "trees+unet"])
+def test_the_network_outlasts_an_interruption_of_the_last_stage(cases, tmp_path, localizer):
+    def interrupt(stage, done):
+        if done > 0.98:
+            raise KeyboardInterrupt
+
+    settings, path, stages = settings_for(localizer, steps=10), tmp_path / "state", []
+    with pytest.raises(KeyboardInterrupt):
+        lcrf.train(cases(2), settings=settings, checkpoint=path, progress=interrupt)
+    model = lcrf.train(cases(2), settings=settings, checkpoint=path, progress=lambda stage, _: stages.append(stage))
+    assert "Training the network" not in stages
+    with pytest.raises(InputError):
+        model.save(tmp_path)
+    assert path.exists()
+    model.save(path)  # the checkpoint's own name
+    lcrf.train(cases(2), settings=settings).save(tmp_path / "whole")
+    assert path.read_bytes() == (tmp_path / "whole").read_bytes()
+
+
 def test_the_network_leaves_some_of_the_budget_to_the_other_stages(cases, monkeypatch):
     stages = []
     monkeypatch.setattr(fitting, "clock", lambda: stages.count("Training the network"))  # a second a step
