@@ -32,6 +32,13 @@ class Answers(NamedTuple):
     independent: np.ndarray
 
 
+def fold_decoders(fields: Sequence[Field], plan: CrfPlan) -> list[Decoder]:
+    """A decoder for each fold's field, which has the quick node limit and imputes any landmark."""
+    limit = min(plan.decoder.node_limit, plan.decoder.quick_node_limit)
+    quick = msgspec.structs.replace(plan.decoder, node_limit=limit)
+    return [Decoder(field, quick, plan.refinement, np.ones(len(field.shape), bool)) for field in fields]
+
+
 @dataclass(frozen=True)
 class OutOfFold:
     """Held-out views, and the CRF's estimate for each."""
@@ -49,10 +56,7 @@ class OutOfFold:
         usable, most = [view for view in held_out if view.example.image.has_fine_levels], max(40, _MAX_ANSWERS // count)
         original, others = ([view for view in usable if view.is_original == kind] for kind in (True, False))
         views = (original[: max(2 * most // 3, most - len(others))] + others)[:most]
-        quick = msgspec.structs.replace(
-            plan.decoder, node_limit=min(plan.decoder.node_limit, plan.decoder.quick_node_limit)
-        )
-        decoders = [Decoder(field, quick, plan.refinement, np.ones(count, bool)) for field in fields]
+        decoders = fold_decoders(fields, plan)
         estimates = parallel_map(
             lambda view: decoders[view.example.fold].decode(view.evidence), views, progress, "Decoding held-out views"
         )

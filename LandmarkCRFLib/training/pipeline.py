@@ -29,11 +29,12 @@ from ..pose.search import PoseSearch
 from ..pose.training import train_pose_search
 from ..progress import Progress, part, silent
 from .calibration import calibrate
-from .crf import train_crf
+from .crf import CrfPlan, LearnedCrf, train_crf
 from .examples import read_examples
 from .expected import expected_accuracy
 from .imputation import imputable_landmarks
-from .out_of_fold import OutOfFold
+from .out_of_fold import OutOfFold, fold_decoders
+from .pseudo_labels import unlinked, with_pseudo_labels
 from .stage_plans import split_plan
 
 # Rough times in the unit of `Localizer.TRAINING_COST`, so that a progress bar can tell how much is left.
@@ -129,10 +130,9 @@ def fit_crf_stages(
     setup: Setup, appearance: Appearance, seed: int, progress: Progress, executor: Executor = LOCAL
 ) -> Model:
     """Learn the CRF; run it out of fold to choose what to impute, calibrate and measure; and assemble the model."""
-    (dataset, _, plan), plans, (examples, pose_search, fitted, precision) = setup, split_plan(setup.plan), appearance
+    (dataset, _, plan), plans, (_, pose_search, fitted, precision) = setup, split_plan(setup.plan), appearance
     learning, decoding, finishing, calibrating = _parts(progress, 70, 12, 14, 4)
-    pose = pose_search.config if pose_search else None
-    crf = train_crf(examples, fitted, pose, dataset.names, plans.crf, seed, learning, executor)
+    crf = _learn_crf(appearance, dataset.names, plans.crf, seed, learning, executor)
     selected, steps = crf.selection
 
     held_out = OutOfFold.decode(fitted.held_out, crf.by_fold, plans.crf, decoding)
@@ -163,6 +163,21 @@ def fit_crf_stages(
     return Model(
         dataset.names, dataset.channels, dataset.unit, dataset.plane, as_trained, expected, crf.removed, predictor
     )
+
+
+def _learn_crf(
+    appearance: Appearance, names: tuple[str, ...], plan: CrfPlan, seed: int, progress: Progress, executor: Executor
+) -> LearnedCrf:
+    """`train_crf`, and once more with pseudo-labels if groups of landmarks were annotated on different images."""
+    examples, search, fitted, _ = appearance
+    pose = search.config if search else None
+    if unlinked(examples).any():
+        first, completing, progress = _parts(progress, 3, 1, 6)
+        crf = train_crf(examples, fitted, pose, names, replace(plan, search="none"), seed, first, executor)
+        examples, fitted = with_pseudo_labels(
+            examples, fitted, fold_decoders(crf.by_fold, plan), plan.radius, completing
+        )
+    return train_crf(examples, fitted, pose, names, plan, seed, progress, executor)
 
 
 def _appearance_costs(plan: Plan) -> tuple[float, ...]:

@@ -97,7 +97,7 @@ class CandidateClassifier:
             inputs = weights.shape[-1]
             stacked.append((weights, stored.array(f"biases-{depth}", "f", folds, inputs)))
         if any(array.dtype != np.float32 or np.abs(array).max() > 1e6 for layer in stacked for array in layer):
-            raise ValueError("the judge's weights must be float32 within ±1e6")
+            raise ValueError("the candidate classifier's weights must be float32 within ±1e6")
         layers = [[Layer(weights[fold], biases[fold]) for weights, biases in stacked] for fold in range(folds)]
         return cls(layers, offsets, stored.array("seen", "b", folds, shape.landmarks), config)
 
