@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from .errors import SettingError
+from .errors import InputError, SettingError
 
 
 def checked_settings(settings: Mapping[str, Any], types: Mapping[str, Any]) -> dict[str, Any]:
@@ -45,3 +45,9 @@ def _readable(value: Any) -> Any:
 def as_toml(values: Mapping[str, Any]) -> str:
     """One line for each value, which can be copied into a settings file."""
     return "\n".join(f"{name} = {msgspec.json.encode(value).decode()}" for name, value in values.items())
+
+
+def require_valid_seed(seed: int) -> None:
+    """Raise InputError for a negative seed, which numpy does not take."""
+    if seed < 0:
+        raise InputError(f"the seed must not be negative, unlike {seed}")

@@ -61,7 +61,7 @@ class Localizer(ABC):
     def fit(
         cls, examples: Sequence[Example], plan: LocalizerPlan, seed: int, progress: Progress, checkpoint: Path | None
     ) -> Fitted:
-        """Train on `examples`. A long training saves its state to the file `checkpoint`, and resumes from it."""
+        """Train on `examples`. If `plan` has a network, its state is saved to `checkpoint` and resumed from there."""
 
     @abstractmethod
     def propose(self, image: WorkingImage) -> Hypotheses:

@@ -80,7 +80,7 @@ def segment_batch(
     folder = OutputFolder(output, cases, [SEGMENTS_FILE])
     segmenter = LoadedFile(segmenter_file, load_segmenter)
     if model := LoadedFile(model_file, load_model) if model_file else None:
-        segmenter.loaded.require_partner(model.loaded, model_file)
+        segmenter.loaded.require_compatible(model.loaded, model_file)
     if len(cases) > 1:
         require_any_fit(segmenter.loaded, cases)
         if model:

@@ -43,7 +43,7 @@ def evaluate(
     dataset = read_split(folder, split, default="test")
     segmenter = load_segmenter(segmenter_file) if segmenter_file else None
     if model and segmenter:
-        segmenter.require_partner(model, model_file)
+        segmenter.require_compatible(model, model_file)
     options.warn_of_left_out(dataset)
     with progress_display() as progress:
         study = evaluation_study(

@@ -18,7 +18,7 @@ from .search.layout import build_layout
 from .search.triples import balance_triples
 
 DEFAULT_NODE_LIMIT = 200_000
-QUICK_NODE_LIMIT = 10_000  # for learning: usually enough to find the optimum, if not always to prove it
+QUICK_NODE_LIMIT = 10_000  # for repeated solves: usually enough to find the optimum, if not always to prove it
 
 _BEAM_GROWTH = 8
 _FIRST_PASSES, _MAX_PASSES = 4, 16  # even, so that a round starts forwards where the last one ended

@@ -10,7 +10,8 @@ import numpy as np
 from ..errors import InputError
 from ..geometry.grids import Geometry, Grid, Unit
 from ..geometry.landmarks import Annotation, LandmarkList
-from ..geometry.planes import Plane, mean_plane
+from ..geometry.pixel_scale import PixelScale
+from ..geometry.planes import SliceAxes, mean_plane
 from ..io.annotations.mask_files import read_label_names, read_masks
 from ..io.annotations.tps import TPS_SUFFIX
 from ..io.files import PathLike, reporting_errors, suffix_of, visible_entries
@@ -78,24 +79,24 @@ class Dataset:
 
     def geometry(self, case: Case) -> Geometry:
         """The geometry of `case` in the data set's unit and `plane`, from its header alone."""
-        return self._own_geometry(case).facing(self.plane)
+        return self._own_geometry(case).aligned_to(self.plane)
 
     def read_scan(self, case: Case) -> Scan:
         """Read the images of `case`, in the frame of `geometry`. Raises `InputError` if they cannot be read."""
         scan = case.read_scan(self.unit)
-        return replace(scan, geometry=scan.geometry.facing(self.plane))
+        return replace(scan, geometry=scan.geometry.aligned_to(self.plane))
 
     @cached_property
-    def plane(self) -> Plane | None:
+    def plane(self) -> SliceAxes | None:
         """The mean plane of those cases that are slices of a three-dimensional space, or None if there is none."""
         normals = [normal for case in self.cases if (normal := self._own_geometry(case).normal) is not None]
         return mean_plane(np.array(normals)) if normals else None
 
-    @cached_property
-    def mm_per_unit(self) -> float | None:
-        """1 for the unit "mm"; else the median pixel size, if all cases have one."""
-        sizes = [self._own_geometry(case).mm_per_unit for case in self.cases]
-        return None if None in sizes else float(np.median(np.array(sizes)))
+    def pixel_scale(self) -> PixelScale:
+        """The pixel size that a model or a segmenter of these cases expects."""
+        geometries = [self.geometry(case) for case in self.cases]
+        shapes = [self.annotation(*pair).points for pair in zip(self.cases, geometries, strict=True)]
+        return PixelScale.fit(geometries, np.array(shapes))
 
     def _own_geometry(self, case: Case) -> Geometry:
         return self.grids[case.name].geometry(str(case.images[0]), self.unit, case.spacing_mm)

@@ -17,6 +17,7 @@ Source = PathLike | sitk.Image | Sequence[PathLike | sitk.Image]
 
 _AIR, _BELOW_ANY_TISSUE = -1000, -1500  # Hounsfield units
 _SAMPLES = 50_000
+_MAX_SLICE_GAP = 10.0  # mm between two channels that are single slices
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +109,9 @@ def _resampled_to(first: OpenImage, other: OpenImage) -> np.ndarray:
     to_own = np.linalg.solve(own.affine, target.affine)
     own_axes, target_axes = (np.diff(one.to_physical(np.eye(own.dimension)), axis=0) for one in (own, target))
     is_same_plane = own.unit == "px" or np.allclose(own_axes, target_axes, atol=0.01)
+    if own.normal is not None and is_same_plane:
+        gap = own.normal @ (own.to_physical([[0, 0]]) - target.to_physical([[0, 0]]))[0]
+        is_same_plane = abs(gap) <= _MAX_SLICE_GAP
     if not is_same_plane or not own.contains(target.from_index((np.array(target.size) - 1) / 2)):
         raise mismatch
     pixels = _without_fill_values(other.read_pixels())

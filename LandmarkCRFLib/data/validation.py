@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol
 
 from ..errors import InputError
 from ..geometry.grids import Geometry, Unit
-from ..geometry.planes import Plane
+from ..geometry.planes import SliceAxes
 from ..io.images.reader import open_image
 from .cases import Case
 from .scan import Scan, Source, read_scan
@@ -31,7 +31,7 @@ class ImageConsumer(Protocol):
         """The unit of its frame."""
 
     @property
-    def plane(self) -> Plane | None:
+    def plane(self) -> SliceAxes | None:
         """The mean plane of its training slices, which gives a slice its frame."""
 
 
@@ -52,7 +52,7 @@ def scan_for(consumer: ImageConsumer, source: Source | Scan, spacing_mm: float |
     scan = source if isinstance(source, Scan) else read_scan(source, unit=consumer.unit, spacing_mm=spacing_mm)
     _require_channel_count(consumer, scan.name, len(scan.pixels))
     _require_geometry(consumer, scan.name, scan.geometry)
-    return replace(scan, geometry=scan.geometry.facing(consumer.plane))
+    return replace(scan, geometry=scan.geometry.aligned_to(consumer.plane))
 
 
 def read_for(consumer: ImageConsumer, case: Case) -> Scan:

@@ -66,7 +66,8 @@ def predict_dataset(model: Model, dataset: Dataset, progress: Progress, conserva
 
 def radii_of(model: Model, predictions: Sequence[Prediction]) -> list[float]:
     """The model's radius in the frame of each prediction. It spans more pixels where a picture's pixels are smaller."""
-    return [model.plan.radius * model.predictor.magnification(each.geometry) for each in predictions]
+    config = model.predictor.config
+    return [config.radius * config.pixel_scale.magnification(each.geometry) for each in predictions]
 
 
 def score(

@@ -137,7 +137,7 @@ def evaluation_study(
     if segmenter:
         require_scorable(segmenter, dataset)
     if model and segmenter:
-        segmenter.require_partner(model, "the model")
+        segmenter.require_compatible(model, "the model")
     report, overlaps, model_share = None, None, bool(model) / (bool(model) + bool(segmenter))
     if model:
         report = evaluate(model, dataset, radius, conservative=conservative, progress=part(progress, 0, model_share))

@@ -2,7 +2,7 @@
 
 - *Index*: the continuous voxel index, in x, y(, z) order.
 - *Frame*: the space that a model works in. LPS millimetres for a volume, in-plane millimetres for a single medical
-  slice, and the index for the unit "px", unless `Geometry.readings` has made the pixels square.
+  slice, and the index for the unit "px", unless `with_unverified_spacing` has made the pixels square.
 - *Physical*: LPS coordinates, as ITK and Slicer place the image.
 - *User*: those of tables and the Python API. The index for a picture (PNG, JPEG, TIFF, BMP), and otherwise LPS.
 """
@@ -15,7 +15,7 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
-from .planes import Plane, in_plane_axes, unit_normal
+from .planes import SliceAxes, in_plane_axes, unit_normal
 
 Unit = Literal["mm", "px"]
 
@@ -36,7 +36,8 @@ class Geometry:
     mm_per_unit: float | None  # None for a picture of unknown pixel size
     frame_to_physical: np.ndarray  # (2 or 3, D+1): frame -> physical coordinates
     frame_to_user: np.ndarray  # (2 or 3, D+1): frame -> user coordinates
-    doubtful_spacing: tuple[float, ...] | None = None  # a header's, in mm, that a frame in pixels has not taken up
+    # A header's spacing in mm that a frame in pixels does not use, because it may be a placeholder or is not square.
+    unverified_spacing: tuple[float, ...] | None = None
 
     @property
     def dimension(self) -> int:
@@ -64,7 +65,7 @@ class Geometry:
         is_slice = self.unit == "mm" and self.frame_to_user.shape == (3, 3)
         return unit_normal(self.frame_to_user[:, :2]) if is_slice else None
 
-    def facing(self, plane: Plane | None) -> "Geometry":
+    def aligned_to(self, plane: SliceAxes | None) -> "Geometry":
         """The same slice with the axes of its frame taken from `plane`; see `in_plane_axes`. Others are unchanged."""
         if (normal := self.normal) is None:
             return self
@@ -72,26 +73,11 @@ class Geometry:
         change = in_plane_axes(normal, plane) @ (axes / np.linalg.norm(axes, axis=0))
         return self if np.allclose(change, np.eye(2), atol=1e-9) else self._reframed(change)
 
-    def magnification(self, mm_per_unit: float | None, threshold: float) -> float:
-        """How much larger this image shows things than one with that pixel size.
-
-        It is 1 if either size is unknown, or the logarithms of the two differ by at most `threshold`.
-        """
-        ratio = mm_per_unit / self.mm_per_unit if mm_per_unit and self.mm_per_unit else 1.0
-        return ratio if abs(np.log(ratio)) > threshold else 1.0
-
-    def readings(self, mm_per_unit: float | None, threshold: float) -> list["Geometry"]:
-        """The geometries that may be the right one for a model of pictures with that pixel size.
-
-        If `doubtful_spacing` would change what the model sees, there are two: by index, and by that spacing.
-        """
-        if self.doubtful_spacing is None or mm_per_unit is None:
-            return [self]
-        spacing = np.array(self.doubtful_spacing)
+    def with_unverified_spacing(self) -> "Geometry":
+        """The same image with `unverified_spacing` taken as true: in square pixels of the smallest of those sizes."""
+        spacing = np.array(self.unverified_spacing)
         squared = self._reframed(np.diag(spacing / spacing.min()))
-        measured = replace(squared, mm_per_unit=float(spacing.min()), doubtful_spacing=None)
-        is_same = measured.magnification(mm_per_unit, threshold) == 1 and np.ptp(np.log(spacing)) <= threshold
-        return [measured] if is_same else [self, measured]
+        return replace(squared, mm_per_unit=float(spacing.min()), unverified_spacing=None)
 
     def _reframed(self, change: np.ndarray) -> "Geometry":
         """The same image in a frame whose coordinates are `change` times the present ones."""
@@ -174,6 +160,7 @@ class Grid:
     unit: Unit  # "px" where the spacing is not a measurement
     is_picture: bool = False  # PNG, JPEG, TIFF or BMP, whose tables hold pixel indices
     stretch: tuple[float, ...] | None = None  # the true spacing divided by the one that Slicer shows, if they differ
+    is_dicom: bool = False
 
     def geometry(self, name: str, unit: Unit | None = None, spacing_mm: float | None = None) -> Geometry:
         """Derive the image's coordinate systems for a model.
@@ -181,7 +168,8 @@ class Grid:
         Args:
             name: The image's name, for messages.
             unit: The model's unit. The default is the image's own.
-            spacing_mm: The pixel size of an image whose header has none. For the unit "px" it overrides the header.
+            spacing_mm: The pixel size of a picture. It overrides a header for the unit "px", and a 2D image's
+                placeholder for the unit "mm".
 
         Returns:
             The geometry, whose frame is in `unit`.
@@ -192,11 +180,16 @@ class Grid:
         if spacing_mm is not None and not 0 < spacing_mm < np.inf:
             raise InputError(f"{name}: spacing_mm must be a positive number, not {spacing_mm}")
         unit, dimension = unit or self.unit, len(self.size)
-        affine, doubtful = np.eye(dimension + 1), None
+        affine, unverified = np.eye(dimension + 1), None
         index_to_lps = self.index_to_physical * (*(self.stretch or (1,) * dimension), 1)
+        spacing = np.linalg.norm(index_to_lps[:, :-1], axis=0)
+        is_square = np.ptp(spacing) <= 1e-3 * spacing.min()
+        is_placeholder = is_square and _may_be_placeholder(spacing[0], self.is_dicom)
         if unit == "mm" and self.unit == "mm":
             is_slice = len(index_to_lps) > dimension
             affine[:-1] = in_plane_axes(unit_normal(index_to_lps[:, :2])) @ index_to_lps if is_slice else index_to_lps
+            if spacing_mm and is_placeholder and dimension == 2:
+                affine[:-1] *= spacing_mm / spacing[0]
         elif unit == "mm":
             if spacing_mm is None:
                 raise InputError(
@@ -204,22 +197,23 @@ class Grid:
                 )
             affine[:-1] *= spacing_mm
         elif self.unit == "mm" and spacing_mm is None:
-            spacing = np.linalg.norm(index_to_lps[:, :-1], axis=0)
-            spacing_mm, doubtful = (float(spacing.mean()), None) if _is_measurement(spacing) else (None, tuple(spacing))
+            if is_square and not is_placeholder:
+                spacing_mm = float(spacing.mean())
+            else:
+                unverified = tuple(spacing.tolist())
         to_index = np.linalg.inv(affine)
         to_physical = self.index_to_physical @ to_index
         to_user = to_index[:-1] if self.is_picture else index_to_lps @ to_index
-        return Geometry(self.size, affine, unit, 1.0 if unit == "mm" else spacing_mm, to_physical, to_user, doubtful)
+        return Geometry(self.size, affine, unit, 1.0 if unit == "mm" else spacing_mm, to_physical, to_user, unverified)
 
 
-def _is_measurement(spacing: np.ndarray) -> bool:
-    """Whether a header's pixels are square, and their size is neither 1 nor a whole number of dots per inch.
+def _may_be_placeholder(size: float, is_dicom: bool) -> bool:
+    """Whether a header's pixel size is 1 or a whole number of dots per inch, as when a picture has been converted.
 
-    A picture that is converted to a medical format gets one of those two. Round sizes such as 0.1 mm count as measured.
+    Round sizes such as 0.1 mm count as measured, and so do a DICOM file's, such as the usual 0.127 mm.
     """
-    size = spacing.mean()
     is_dpi = abs(25.4 / size - round(25.4 / size)) < 0.02 and abs(size - round(size, 2)) > 1e-6
-    return bool(np.ptp(spacing) <= 1e-3 * size and abs(size - 1) > 1e-6 and not is_dpi)
+    return bool(abs(size - 1) <= 1e-6 or (is_dpi and not is_dicom))
 
 
 def _apply(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 Direction = tuple[float, float, float]
-Plane = tuple[Direction, Direction]  # the LPS directions that are seen as rightwards and downwards
+SliceAxes = tuple[Direction, Direction]  # the LPS directions that are seen as rightwards and downwards
 
 # As a radiologist views a slice across each LPS axis.
 _DISPLAY_AXES = np.array([[(0, 1, 0), (0, 0, -1)], [(1, 0, 0), (0, 0, -1)], [(1, 0, 0), (0, 1, 0)]], dtype=float)
@@ -16,7 +16,7 @@ def unit_normal(axes: np.ndarray) -> np.ndarray:
     return normal / np.linalg.norm(normal)
 
 
-def in_plane_axes(normal: np.ndarray, reference: Plane | None = None) -> np.ndarray:
+def in_plane_axes(normal: np.ndarray, reference: SliceAxes | None = None) -> np.ndarray:
     """The rightward and downward axes of a slice, as rows. They do not depend on the sign of its `normal`.
 
     They are those of `reference`, tilted onto the slice. Without one, or for a slice nearly perpendicular to it, the
@@ -32,13 +32,13 @@ def in_plane_axes(normal: np.ndarray, reference: Plane | None = None) -> np.ndar
     return np.array([right, across * np.sign(across @ down)])
 
 
-def mean_plane(normals: np.ndarray) -> Plane:
+def mean_plane(normals: np.ndarray) -> SliceAxes:
     """The plane that lies nearest to those of `normals` (slice, 3), whatever their signs."""
     right, down = in_plane_axes(np.linalg.eigh(normals.T @ normals)[1][:, -1]).tolist()
     return tuple(right), tuple(down)
 
 
-def require_orthonormal(plane: Plane | None) -> None:
+def require_orthonormal(plane: SliceAxes | None) -> None:
     """Raise ValueError unless `plane` is None or has two perpendicular axes of length 1."""
     if plane is not None and not np.allclose(np.inner(plane, plane), np.eye(2), atol=1e-6):
         raise ValueError("the axes of its slices' plane are not perpendicular")

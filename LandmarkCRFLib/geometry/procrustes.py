@@ -70,6 +70,13 @@ def pose_of(points: np.ndarray, mean: np.ndarray, collinear: float = _COLLINEAR)
     return Pose(left @ right, float(np.linalg.norm(one) / np.linalg.norm(other)))
 
 
+def linked_groups(placed: np.ndarray) -> np.ndarray:
+    """Number each landmark's connected component, where a case of `placed` (case, landmark) joins all that it shows."""
+    from scipy.sparse.csgraph import connected_components
+
+    return connected_components(placed.T @ placed)[1]
+
+
 def mean_shape(shapes: np.ndarray) -> tuple[np.ndarray, list[Pose]]:
     """Generalized Procrustes analysis by least squares.
 
@@ -78,7 +85,7 @@ def mean_shape(shapes: np.ndarray) -> tuple[np.ndarray, list[Pose]]:
 
     Returns:
         The centred mean shape, in the cases' mean orientation and median size, and each case's pose relative to it. A
-        landmark that no case shows is NaN.
+        landmark that no case shows is NaN. Each of the `linked_groups` takes the orientation and size of its own cases.
     """
     placed = np.isfinite(shapes[..., 0])
     mean = shapes[placed.sum(1).argmax()].copy()
@@ -90,10 +97,14 @@ def mean_shape(shapes: np.ndarray) -> tuple[np.ndarray, list[Pose]]:
                 aligned = points @ pose_of(points, mean).inverse.T
                 superimposed[case] = aligned + ((mean - aligned)[shared].mean(0) if shared.any() else 0)
         mean = np.nansum(superimposed, 0) / np.where(placed.any(0), placed.sum(0), np.nan)[:, None]
-    poses = [pose_of(points, mean) for points in shapes[placed.sum(1) >= 2]]
-    if poses:
-        mean_rotation = nearest_rotation(np.asarray(sum(pose.rotation for pose in poses)))
-        mean = np.median([pose.scale for pose in poses]) * mean @ mean_rotation.T
+    groups = linked_groups(placed)
+    shown = np.unique(groups[placed.any(0)])
+    for members in groups == shown[:, None]:
+        if poses := [pose_of(points, mean) for points in shapes[placed[:, members].sum(1) >= 2]]:
+            mean_rotation = nearest_rotation(np.asarray(sum(pose.rotation for pose in poses)))
+            centre = mean[members].mean(0) if len(shown) > 1 else 0  # so that the groups keep their places
+            scale = np.median([pose.scale for pose in poses])
+            mean[members] = scale * (mean[members] - centre) @ mean_rotation.T + centre
     mean -= np.nanmean(mean, 0)
     return mean, [pose_of(points, mean) for points in shapes]
 

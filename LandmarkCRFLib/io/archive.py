@@ -7,7 +7,7 @@ A component's arrays lie in the folder that its path in the tree names.
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -43,10 +43,8 @@ def format_of(path: PathLike) -> str | None:
         return None
 
 
-def write_component(path: PathLike, root: Component, superseding: Path | None = None) -> None:
+def write_component(path: PathLike, root: Component) -> None:
     """Write a component tree. Entries carry a fixed date, so the same content is always the same bytes.
-
-    The file `superseding` is deleted afterwards, unless it is the one that was written.
 
     Raises:
         InputError: If the file cannot be written. An earlier file then stays as it was.
@@ -56,9 +54,6 @@ def write_component(path: PathLike, root: Component, superseding: Path | None = 
         for name, array in _arrays_of(root):
             with archive.open(f"{name}.npy", "w") as file:
                 np.lib.format.write_array(file, np.asarray(array, order="C"), allow_pickle=False)
-    with suppress(OSError):  # a leftover does not undo the saving
-        if superseding and not superseding.samefile(path):
-            superseding.unlink()
 
 
 @contextmanager

@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from .files import visible_entries
+from .files import PathLike, visible_entries
 from .images.headers import data_files_of
 
 
@@ -26,6 +27,20 @@ def file_signature(paths: Iterable[Path], *values: Any) -> str | None:
         return None
     metadata = [(state.st_size, state.st_mtime_ns, state.st_ctime_ns, state.st_ino) for state in states]
     return hashlib.sha256(ascii((metadata, values)).encode()).hexdigest()
+
+
+class FileVersion:
+    """A file as it is now."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._path = Path(path).absolute()
+        self._signature = file_signature([self._path])
+
+    def delete_if_unchanged(self) -> None:
+        """Delete the file, unless it has been changed or replaced since, or cannot be deleted."""
+        if self._signature and self._signature == file_signature([self._path]):
+            with suppress(OSError):
+                self._path.unlink()
 
 
 def _files_of(path: Path) -> list[Path]:

@@ -92,8 +92,7 @@ def _model_1_to_2(old: Component) -> Component:
         localizer=plan.localizer,
         radius=plan.radius,
         energy_unit=plan.margin,
-        mm_per_unit=old.fields["mm_per_unit"],
-        rescaling_threshold=0.1,
+        pixel_scale={"mm_per_unit": old.fields["mm_per_unit"], "tolerance": 0.1},
         alternative_penalties=(0.25, 0.5, 1, 1, 2, 2, 4, 4, 8, 8),
     )
     fields = {key: old.fields[key] for key in ("names", "channels", "unit", "expected", "removed")}

@@ -1,7 +1,6 @@
 """A trained model: its predictor, and what it says about itself."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
 import msgspec
@@ -12,9 +11,10 @@ from ..crf.inference.decoder import Decoder
 from ..data.scan import Scan, Source
 from ..data.validation import scan_for
 from ..geometry.grids import Unit
-from ..geometry.planes import Plane, require_orthonormal
+from ..geometry.planes import SliceAxes, require_orthonormal
 from ..io.archive import write_component
 from ..io.files import PathLike
+from ..io.signatures import FileVersion
 from ..planning.plan import Plan
 from .predictor import Predictor
 from .result import Result, checked_conservative
@@ -39,7 +39,7 @@ class ModelHeader(Schema, frozen=True):
     names: _Names
     channels: _Names
     unit: Unit
-    plane: Plane | None
+    plane: SliceAxes | None
     dimension: Literal[2, 3]
     expected: Expected
     removed: dict[str, int]
@@ -69,12 +69,12 @@ class Model:
     names: tuple[str, ...]
     channels: tuple[str, ...]
     unit: Unit
-    plane: Plane | None
+    plane: SliceAxes | None
     plan: Plan
     expected: Expected
     removed: dict[str, int]
     predictor: Predictor
-    checkpoint: Path | None = None
+    checkpoint: FileVersion | None = None
 
     def __repr__(self) -> str:
         return f"<Model of {len(self.names)} landmarks in {self.dimension}D, unit {self.unit}>"
@@ -87,7 +87,7 @@ class Model:
     @property
     def mm_per_unit(self) -> float | None:
         """1 for a model in millimetres; else the training pictures' median pixel size, if all had one."""
-        return self.predictor.config.mm_per_unit
+        return self.predictor.config.pixel_scale.mm_per_unit
 
     @property
     def localizer(self) -> Localizer:
@@ -129,4 +129,6 @@ class Model:
             self.names, self.channels, self.unit, self.plane, self.dimension, self.expected, self.removed
         )
         parts = {"plan": Component.of(self.plan), "predictor": self.predictor.save()}
-        write_component(path, Component.of(header, parts=parts), superseding=self.checkpoint)
+        write_component(path, Component.of(header, parts=parts))
+        if self.checkpoint:
+            self.checkpoint.delete_if_unchanged()

@@ -19,6 +19,7 @@ from ..crf.inference.decoder import Decoder, Estimate
 from ..data.scan import Scan
 from ..errors import InputError
 from ..geometry.grids import Geometry
+from ..geometry.pixel_scale import PixelScale
 from ..geometry.procrustes import Pose
 from ..pose.search import PoseSearch
 from .result import InferenceState, Pins, Result
@@ -32,8 +33,7 @@ class PredictorConfig(Schema, frozen=True):
     localizer: str  # its name in the registry
     radius: Length  # two answers within it are the same
     energy_unit: Annotated[float, Meta(gt=0)]  # the margin that the CRF was learned with
-    mm_per_unit: Annotated[float, Meta(gt=0)] | None  # the median of the training cases, if all have one
-    rescaling_threshold: float = 0.1  # a picture is rescaled if the log of its pixel size differs by more
+    pixel_scale: PixelScale
     alternative_penalties: tuple[float, ...] = (0.25, 0.5, 1.0, 1.0, 2.0, 2.0, 4.0, 4.0, 8.0, 8.0)  # in energy units
 
 
@@ -63,27 +63,23 @@ class Predictor:
         Raises:
             InputError: If the scan is too large for the working grid.
         """
-        readings = scan.geometry.readings(self.config.mm_per_unit, self.config.rescaling_threshold)
-        scans = [replace(scan, geometry=geometry) for geometry in readings if self._has_bounded_grid(scan, geometry)]
+        candidates = self.config.pixel_scale.candidates(scan.geometry)
+        scans = [replace(scan, geometry=geometry) for geometry in candidates if self._has_bounded_grid(scan, geometry)]
         if not scans:
             extent, unit = " x ".join(f"{length:.4g}" for length in scan.geometry.extent), scan.geometry.unit
             raise InputError(
                 f"{scan.name}: it measures {extent} {unit}, too much for a model that works in steps of "
                 f"{self.preprocessing.spacings[0]:g} {unit}; check its spacing, or crop it"
             )
-        # Readings and poses are compared as learned, since all are alike where little is placed.
+        # Geometries and poses are chosen at conservative = 0, since all tie where "missing" is cheap.
         state, estimate = min(map(self._decode, scans), key=lambda each: each[1].energy)
         if conservative:
             estimate = self.decoder.decode(state.evidence, None, conservative)
         return self._result(state, estimate, {}, conservative)
 
-    def magnification(self, geometry: Geometry) -> float:
-        """How much larger a picture shows things than the training pictures did, if both pixel sizes are known."""
-        return geometry.magnification(self.config.mm_per_unit, self.config.rescaling_threshold)
-
     def _scales(self, geometry: Geometry) -> list[float]:
         """The rising scales at which an image is looked at."""
-        magnification = self.magnification(geometry)
+        magnification = self.config.pixel_scale.magnification(geometry)
         return self.pose_search.scales(magnification) if self.pose_search else [magnification]
 
     def _has_bounded_grid(self, scan: Scan, geometry: Geometry) -> bool:
@@ -137,12 +133,12 @@ class Predictor:
     def _result(self, state: InferenceState, estimate: Estimate, pins: Pins, conservative: float) -> Result:
         """Run the precision stage and the confidence model, and return to the image's own coordinates."""
         precise, scatter = self._precise_points(state, estimate)
-        chances = np.where(estimate.pinned, 1.0, self.confidence.predict(self.decoder, estimate, precise, scatter))
+        confidence = np.where(estimate.pinned, 1.0, self.confidence.predict(self.decoder, estimate, precise, scatter))
         points = precise @ (state.pose.scale * state.pose.rotation).T
         positions = [None if np.isnan(point[0]) else tuple(point) for point in state.geometry.to_user(points).tolist()]
         return Result(
             positions=dict(zip(self.names, positions, strict=True)) | dict(pins),
-            confidence=dict(zip(self.names, chances.tolist(), strict=True)),
+            confidence=dict(zip(self.names, confidence.tolist(), strict=True)),
             pins=dict(pins),
             conservative=conservative,
             proven=bool(estimate.proven),

@@ -53,7 +53,8 @@ class Result:
         confidence: By landmark, the probability of being within the model's radius or rightly absent; 1 for a pin.
         pins: The landmarks that are held, as they were given.
         conservative: The value that it was solved with.
-        proven: False if the search ended at its node limit, so that a better labelling may exist.
+        proven: False if the search ended at its node limit, so that a better labelling may exist, and for
+            alternatives.
         points: The positions (landmark, axis) in the frame of `geometry`, and NaN if absent.
         state, estimate, solver: What the methods below work from.
     """
@@ -88,7 +89,7 @@ class Result:
         Args:
             pins: Added to the present ones. By name, a position in the coordinates of `positions`, or None for absent.
             unpin: The names of present pins to take away.
-            conservative: From 0, as learned, to 1, where only pins are placed. None keeps the present value.
+            conservative: From 0, as learned, to 1, where no hypothesis is taken. None keeps the present value.
 
         Returns:
             A new result.

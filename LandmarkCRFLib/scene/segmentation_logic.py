@@ -216,7 +216,7 @@ class LandmarkCRFSegmentationLogic(BaseLogic):
         previousPoints: Node | None = None,
     ) -> Steps[tuple[Node, Node]]:
         info = yield from self._describeSegmenterSteps(segmenter)
-        yield Request("segmenting.require_partner", {"model": absolute(model), "segmenter": info.path})
+        yield Request("segmenting.require_compatible", {"model": absolute(model), "segmenter": info.path})
         yield from self._loadSteps(volumes, SegmentationRecord(info.path, info.digest, spacingMm))
         points = yield from LandmarkCRFLogic(self.worker).localizeSteps(volumes, model, spacingMm, previousPoints)
         return points, (yield from self.segmentSteps(volumes, points, segmenter, spacingMm, previous))

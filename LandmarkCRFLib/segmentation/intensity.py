@@ -27,12 +27,12 @@ class HistogramMatcher:
             values[channel] = np.interp(values[channel], knots, np.bincount(which, targets) / np.bincount(which))
         return replace(crop, values=values)
 
-    def to_component(self) -> Component:
+    def save(self) -> Component:
         """The stored form."""
         return Component.of(self.config, {"reference": self.reference})
 
     @classmethod
-    def from_component(cls, stored: Component, channels: int) -> "HistogramMatcher":
+    def load(cls, stored: Component, channels: int) -> "HistogramMatcher":
         """Read a matcher of that many channels. Raises ValueError or KeyError if `stored` is none."""
         config = stored.config(HistogramConfig)
         return cls(config, stored.array("reference", "f", channels, config.quantiles))

@@ -76,7 +76,7 @@ def _segmenter_1_to_2(old: Component) -> Component:
         "training": part("segmenter-training", plan=fields["plan"], steps=fields["steps"]),
     }
     root = {name: fields[name] for name in ("names", "landmarks", "channels", "unit")}
-    root |= {"plane": None, "mm_per_unit": None, "rescaling_threshold": 0.1}
+    root |= {"plane": None, "pixel_scale": {"mm_per_unit": None, "tolerance": 0.1}}
     return Component("landmarkcrf-segmenter", 2, root, parts=parts)
 
 

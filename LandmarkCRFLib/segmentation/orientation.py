@@ -19,7 +19,7 @@ class PrincipalAxes(NamedTuple):
 
 
 def mask_covariance(mask: Mask, geometry: Geometry) -> np.ndarray:
-    """The covariance of `mask` in physical coordinates. Voxels count as solid boxes, so it is never singular."""
+    """The covariance of `mask` in frame coordinates. Voxels count as solid boxes, so it is never singular."""
     edges = geometry.affine[:-1, :-1]
     return edges @ (np.cov(mask.indices().T, bias=True) + np.eye(len(edges)) / 12) @ edges.T
 

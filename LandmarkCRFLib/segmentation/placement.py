@@ -16,7 +16,7 @@ _MIN_ANISOTROPY = 0.25  # see `mean_rotation`
 
 
 class Placement(NamedTuple):
-    """A patch's pose: its point `p`, measured from its centre, has the physical coordinates `centre + axes @ p`."""
+    """A patch's pose: its point `p`, measured from its centre, has the frame coordinates `centre + axes @ p`."""
 
     centre: np.ndarray
     axes: np.ndarray
@@ -53,13 +53,13 @@ class PlacementModel:
         centre, axes = self.place(structure.points, structure.landmark)
         return (structure.geometry.from_index(indices) - centre) @ np.linalg.inv(axes).T
 
-    def to_component(self) -> Component:
+    def save(self) -> Component:
         """The stored form."""
         arrays = {"mean_shape": self.mean_shape, "rotations": self.rotations, "offsets": self.offsets}
         return Component.of(self.config, arrays)
 
     @classmethod
-    def from_component(cls, stored: Component, landmarks: int, dimension: int) -> "PlacementModel":
+    def load(cls, stored: Component, landmarks: int, dimension: int) -> "PlacementModel":
         """Read a model of that many landmarks and axes. Raises ValueError or KeyError if `stored` is none."""
         config, rotations = (
             stored.config(PlacementConfig),

@@ -13,7 +13,8 @@ from msgspec import Meta
 from ..components import Schema
 from ..errors import InputError
 from ..geometry.grids import Unit
-from ..geometry.planes import Plane, require_orthonormal
+from ..geometry.pixel_scale import PixelScale
+from ..geometry.planes import SliceAxes, require_orthonormal
 from ..names import has_control_character, name_key
 
 MAX_PATCH_VOXELS = 4_000_000
@@ -36,9 +37,8 @@ class SegmenterConfig(Schema, frozen=True):
     landmarks: _Names  # those names, and any other landmarks that orient the patches
     channels: _Names
     unit: Unit
-    plane: Plane | None = None  # the mean plane of the training slices, which gives a slice its frame
-    mm_per_unit: Annotated[float, Meta(gt=0)] | None = None  # the median of the training cases, if all have one
-    rescaling_threshold: float = 0.1  # patches are rescaled if the log of a picture's pixel size differs by more
+    plane: SliceAxes | None  # the mean plane of the training slices, which gives a slice its frame
+    pixel_scale: PixelScale
 
     def __post_init__(self) -> None:
         require_orthonormal(self.plane)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -14,9 +13,10 @@ from ..data.validation import scan_for
 from ..errors import InputError
 from ..geometry.grids import Geometry, Unit
 from ..geometry.landmarks import Positions
-from ..geometry.planes import Plane
+from ..geometry.planes import SliceAxes
 from ..io.archive import write_component
 from ..io.files import PathLike
+from ..io.signatures import FileVersion
 from ..limits import MAX_COORDINATE
 from ..names import name_key, some_of
 from .intensity import HistogramMatcher
@@ -49,7 +49,7 @@ class Segmenter:
     projection: ProjectionConfig
     measures: MeasureConfig
     training: TrainingRecord
-    checkpoint: Path | None = None  # that its training can be resumed from, until `save` deletes it
+    checkpoint: FileVersion | None = None  # that its training can be resumed from, until `save` deletes it
 
     def __repr__(self) -> str:
         return f"<Segmenter of {len(self.names)} structures in {self.dimension}D, unit {self.unit}>"
@@ -75,7 +75,7 @@ class Segmenter:
         return self.config.unit
 
     @property
-    def plane(self) -> Plane | None:
+    def plane(self) -> SliceAxes | None:
         """The mean plane of its training images, if those were slices of a three-dimensional space."""
         return self.config.plane
 
@@ -121,13 +121,13 @@ class Segmenter:
                 outside the image, or `keep` has another grid.
         """
         scan = scan_for(self, source, spacing_mm)
-        geometry = self._likeliest_reading(scan.geometry, positions)
+        geometry = self._best_geometry(scan.geometry, positions)
         scan = replace(scan, geometry=geometry)
         points = self._points(positions, geometry)
         for name, is_outside in zip(self.landmarks, geometry.far_outside(points), strict=True):
             if is_outside:
                 raise InputError(f"{scan.name}: the landmark {name!r} lies outside the image")
-        wanted = set(map(name_key, self.names if only is None else only))
+        wanted = set(map(name_key, self.names if only is None else [only] if isinstance(only, str) else only))
         if keep is not None and not _same_grid(keep.geometry, geometry):
             raise InputError(f"{scan.name}: the masks to keep are on the grid of another image")
         kept = {name: mask for name, mask in (keep or {}).items() if name_key(name) not in wanted}
@@ -140,21 +140,17 @@ class Segmenter:
         masks = resolve_overlaps(maps, kept.values()) | kept
         return Masks(geometry, {name: masks[name] for name in self.names if name in masks} | masks)
 
-    def _likeliest_reading(self, geometry: Geometry, positions: Positions) -> Geometry:
-        """Where a header's pixel size is in doubt, the geometry in which the landmarks fit the mean shape best."""
-        readings = geometry.readings(self.config.mm_per_unit, self.config.rescaling_threshold)
-        if len(readings) == 1:
-            return readings[0]
+    def _best_geometry(self, geometry: Geometry, positions: Positions) -> Geometry:
+        """Of an image's candidate geometries, the one in which the landmarks fit the mean shape best."""
+        scale = self.config.pixel_scale
         return min(
-            readings, key=lambda one: self.placement.misfit(self._points(positions, one) / self._magnification(one))
+            scale.candidates(geometry),
+            key=lambda one: self.placement.misfit(self._points(positions, one) / scale.magnification(one)),
         )
-
-    def _magnification(self, geometry: Geometry) -> float:
-        return geometry.magnification(self.config.mm_per_unit, self.config.rescaling_threshold)
 
     def _probability_map(self, scan: Scan, points: np.ndarray, landmark: int) -> ProbabilityMap | None:
         """Patches are never batched, so that a structure's result does not depend on which others are segmented."""
-        placement = self.placement.place(points, landmark, self._magnification(scan.geometry))
+        placement = self.placement.place(points, landmark, self.config.pixel_scale.magnification(scan.geometry))
         if (crop := crop_around(scan, placement, self.patch)) is None:
             return None
         values, inside = self.intensity.match(crop).resample()
@@ -174,13 +170,13 @@ class Segmenter:
         Raises:
             InputError: If no landmark is known, or a position is impossible.
         """
-        geometry = masks.geometry.facing(self.plane)
-        points = self._points(positions, geometry)
+        geometry = masks.geometry.aligned_to(self.plane)
+        points, magnification = self._points(positions, geometry), self.config.pixel_scale.magnification(geometry)
         rows = {name_key(name): row for row, name in enumerate(self.landmarks) if np.isfinite(points[row, 0])}
         found = {}
         for name, mask in masks.items():
             row = rows.get(name_key(name))
-            axes = np.eye(self.dimension) if row is None else self.placement.place(points, row).axes
+            axes = np.eye(self.dimension) if row is None else self.placement.place(points, row, magnification).axes
             found[name] = measure(mask, geometry, axes, self.measures)
         return found
 
@@ -188,12 +184,12 @@ class Segmenter:
         """Whether any of `names` is a structure that it segments."""
         return not set(map(name_key, self.names)).isdisjoint(map(name_key, names))
 
-    def require_partner(self, model: "Model", shown: object) -> None:
-        """Raise InputError if `model` has another dimension or none of the structures' landmarks. `shown` names it."""
+    def require_compatible(self, model: "Model", name: object) -> None:
+        """Raise InputError about `name` if `model` has another dimension or none of the structures' landmarks."""
         if model.dimension != self.dimension:
-            raise InputError(f"{shown}: the model is {model.dimension}D, and the segmenter is {self.dimension}D")
+            raise InputError(f"{name}: the model is {model.dimension}D, and the segmenter is {self.dimension}D")
         if not self.knows_any(model.names):
-            raise InputError(f"{shown}: the model finds none of the segmenter's landmarks ({some_of(self.names)})")
+            raise InputError(f"{name}: the model finds none of the segmenter's landmarks ({some_of(self.names)})")
 
     def save(self, path: PathLike) -> None:
         """Write the segmenter to one file, which holds no image, case name, path or code. Then delete `checkpoint`.
@@ -204,15 +200,17 @@ class Segmenter:
         Raises:
             InputError: If it cannot be written. An earlier file then stays as it was.
         """
-        write_component(path, self.to_component(), superseding=self.checkpoint)
+        write_component(path, self.to_component())
+        if self.checkpoint:
+            self.checkpoint.delete_if_unchanged()
 
     def to_component(self) -> Component:
         """The stored form."""
         parts = {
-            "placement": self.placement.to_component(),
+            "placement": self.placement.save(),
             "patch": Component.of(self.patch),
-            "intensity": self.intensity.to_component(),
-            "ensemble": self.ensemble.to_component(),
+            "intensity": self.intensity.save(),
+            "ensemble": self.ensemble.save(),
             "projection": Component.of(self.projection),
             "measures": Component.of(self.measures),
             "training": Component.of(self.training),
@@ -226,17 +224,17 @@ class Segmenter:
         patch, channels = parts["patch"].config(PatchConfig), len(config.channels)
         return cls(
             config=config,
-            placement=PlacementModel.from_component(parts["placement"], len(config.landmarks), patch.dimension),
+            placement=PlacementModel.load(parts["placement"], len(config.landmarks), patch.dimension),
             patch=patch,
-            intensity=HistogramMatcher.from_component(parts["intensity"], channels),
-            ensemble=Ensemble.from_component(parts["ensemble"], channels, patch.dimension),
+            intensity=HistogramMatcher.load(parts["intensity"], channels),
+            ensemble=Ensemble.load(parts["ensemble"], channels, patch.dimension),
             projection=parts["projection"].config(ProjectionConfig),
             measures=parts["measures"].config(MeasureConfig),
             training=parts["training"].config(TrainingRecord),
         )
 
     def _points(self, positions: Positions, geometry: Geometry) -> np.ndarray:
-        """Physical coordinates in the order of `landmarks`, NaN where not placed. Unknown names are ignored."""
+        """Frame coordinates in the order of `landmarks`, NaN where not placed. Unknown names are ignored."""
         rows = {name_key(name): row for row, name in enumerate(self.landmarks)}
         if positions and not self.knows_any(positions):
             raise InputError(f"the segmenter knows {some_of(self.names)}, and none of {some_of(positions)}")

@@ -1,15 +1,16 @@
 """Trains a segmenter on a data set with masks."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from time import perf_counter as clock
 from typing import TYPE_CHECKING, Any
 
 from ..data.check import refuse_if_wrong
 from ..data.dataset import Dataset
 from ..io.files import PathLike
+from ..io.signatures import FileVersion
 from ..networks.availability import require_torch
 from ..progress import Progress, part, silent
+from ..settings import require_valid_seed
 from .placement import fit_placement
 from .plan import SegmenterPlan, TrainingRecord, checked, make_plan
 from .schemas import MeasureConfig, ProjectionConfig, SegmenterConfig
@@ -51,6 +52,7 @@ def train_segmenter(
         InputError: If the data is wrong or has no usable mask, or training diverges. The others are kinds of it.
     """
     require_torch("Training a segmenter")
+    require_valid_seed(seed)
     started, given = clock(), checked(settings)
     findings = refuse_if_wrong(dataset)
     landmarks, structures = read_structures(dataset, part(progress, 0, 0.01))
@@ -72,7 +74,7 @@ def train_segmenter(
     ensemble, steps = train_ensemble(patches, seconds, seed, part(progress, 0.03, 1), checkpoint)
     names = tuple(landmarks[row] for row in sorted({structure.landmark for structure in structures}))
     return Segmenter(
-        config=SegmenterConfig(names, landmarks, dataset.channels, dataset.unit, dataset.plane, dataset.mm_per_unit),
+        config=SegmenterConfig(names, landmarks, dataset.channels, dataset.unit, dataset.plane, dataset.pixel_scale()),
         placement=placement,
         patch=plan.patch_config(),
         intensity=patches.matcher,
@@ -80,5 +82,5 @@ def train_segmenter(
         projection=ProjectionConfig(keep_largest_component=plan.one_piece),
         measures=MeasureConfig(),
         training=TrainingRecord(plan, steps),
-        checkpoint=Path(checkpoint).absolute() if checkpoint else None,
+        checkpoint=FileVersion(checkpoint) if checkpoint else None,
     )

@@ -91,12 +91,12 @@ class Ensemble:
     def _runner(self) -> Runner[nn.ModuleList]:
         return Runner(self.members)
 
-    def to_component(self) -> Component:
+    def save(self) -> Component:
         """The stored form."""
         return Component.of(self.config, arrays_of(self.members))
 
     @classmethod
-    def from_component(cls, stored: Component, channels: int, dimension: int) -> "Ensemble":
+    def load(cls, stored: Component, channels: int, dimension: int) -> "Ensemble":
         """Read an ensemble for that many channels and axes. Raises ValueError or KeyError if `stored` is none."""
         config = stored.config(VNetConfig)
         if config.mirror_axes != tuple(axis for axis in range(dimension) if axis in config.mirror_axes):

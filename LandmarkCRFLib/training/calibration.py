@@ -21,7 +21,7 @@ _SYNTHETIC_WEIGHT = 0.15
 def calibrate(
     held_out: OutOfFold, answers: Answers, precision: PrecisionStage, features: ConfidenceFeatures, progress: Progress
 ) -> ConfidenceModel:
-    """Fit to `answers`, one for each view, and to a quarter as many synthetic failures."""
+    """Fit to `answers`, one for each view, and to a quarter as many synthetic failures, at least six of each kind."""
     views = held_out.views
     rows = [number % len(views) for number in range(max(6 * len(Failure), len(views) // 4))]
 

@@ -17,9 +17,9 @@ from ..confidence.features import ConfidenceFeatures
 from ..crf.inference.decoder import Decoder
 from ..data.check import refuse_if_wrong
 from ..data.dataset import Dataset
-from ..errors import InputError
 from ..executors import LOCAL, Executor
 from ..io.files import PathLike
+from ..io.signatures import FileVersion
 from ..model.model import Model
 from ..model.predictor import Predictor, PredictorConfig
 from ..planning.fingerprint import Fingerprint
@@ -28,6 +28,7 @@ from ..planning.rules import plan_from_fingerprint
 from ..pose.search import PoseSearch
 from ..pose.training import train_pose_search
 from ..progress import Progress, part, silent
+from ..settings import require_valid_seed
 from .calibration import calibrate
 from .crf import CrfPlan, LearnedCrf, train_crf
 from .examples import read_examples
@@ -84,8 +85,7 @@ def train(
     Raises:
         InputError: If the data, a setting, the seed or the checkpoint cannot be used.
     """
-    if seed < 0:
-        raise InputError(f"the seed must not be negative, unlike {seed}")
+    require_valid_seed(seed)
     progress("Checking the data", 0.0)
     return fit_model(prepare(dataset, settings), seed, progress, checkpoint, executor)
 
@@ -110,9 +110,10 @@ def fit_model(setup: Setup, seed: int, progress: Progress, checkpoint: PathLike 
     """`train` after `prepare`."""
     cost = sum(_appearance_costs(setup.plan))
     share = cost / (cost + _CRF_COST)
-    path = Path(checkpoint).absolute() if checkpoint and setup.plan.network else None
+    path = Path(checkpoint) if checkpoint and setup.plan.network else None
     appearance = fit_appearance(setup, seed, part(progress, 0, share), path)
-    return replace(fit_crf_stages(setup, appearance, seed, part(progress, share, 1), executor), checkpoint=path)
+    model = fit_crf_stages(setup, appearance, seed, part(progress, share, 1), executor)
+    return replace(model, checkpoint=FileVersion(path)) if path else model
 
 
 def fit_appearance(setup: Setup, seed: int, progress: Progress, checkpoint: Path | None = None) -> Appearance:
@@ -144,7 +145,7 @@ def fit_crf_stages(
 
     predictor = Predictor(
         dataset.names,
-        PredictorConfig(plan.localizer, plan.radius, selected.margin, dataset.mm_per_unit),
+        PredictorConfig(plan.localizer, plan.radius, selected.margin, dataset.pixel_scale()),
         plans.examples.preprocessing,
         pose_search,
         fitted.localizer,

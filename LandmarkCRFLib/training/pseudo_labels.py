@@ -12,7 +12,7 @@ import numpy as np
 from ..appearance.examples import Example, HeldOut
 from ..appearance.protocol import Fitted
 from ..crf.inference.decoder import Decoder
-from ..geometry.procrustes import nan_median
+from ..geometry.procrustes import linked_groups, nan_median
 from ..parallel import parallel_map
 from ..progress import Progress
 
@@ -21,10 +21,8 @@ _MAX_DEVIATION = 3.0  # in robust spreads of a pseudo-label's distances to the a
 
 def unlinked(examples: Sequence[Example]) -> np.ndarray:
     """Marks the landmarks (example, landmark) that are not annotated, and that no path joins to the placed ones."""
-    from scipy.sparse.csgraph import connected_components
-
     placed, known = np.isfinite([each.points[:, 0] for each in examples]), np.array([each.known for each in examples])
-    groups = connected_components(placed.T @ placed)[1]
+    groups = linked_groups(placed)
     linked = placed @ (groups[:, None] == groups)
     return ~known & ~linked & placed.any(0) & placed.any(1, keepdims=True)
 
@@ -38,7 +36,7 @@ def with_pseudo_labels(
         examples: The annotated cases.
         fitted: The localizer, whose whole held-out views are decoded.
         decoders: The first CRF, by fold.
-        radius: The least spread of a distance.
+        radius: The model's. No distance's spread counts as less than half of it.
         progress: Is told how far it is.
 
     Returns:

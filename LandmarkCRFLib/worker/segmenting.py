@@ -25,9 +25,9 @@ def describe(segmenter: str, progress: Progress) -> dict[str, Any]:
     return file_info(segmenter, *load_cached(segmenter, load_segmenter))
 
 
-def require_partner(model: str, segmenter: str, progress: Progress) -> None:
+def require_compatible(model: str, segmenter: str, progress: Progress) -> None:
     """Raise `InputError` unless the segmenter can start from the model's landmarks. Both are paths."""
-    load_cached(segmenter, load_segmenter)[0].require_partner(load_cached(model, load_model)[0], model)
+    load_cached(segmenter, load_segmenter)[0].require_compatible(load_cached(model, load_model)[0], model)
 
 
 def is_loaded(key: str, digest: str, progress: Progress) -> bool:

@@ -137,3 +137,14 @@ def test_medians_leave_out_the_gaps():
     shapes[1, 1] = np.nan
     assert nan_median(shapes)[1:] == pytest.approx(np.nanmedian(shapes[:, 1:], axis=0))
     assert np.isnan(nan_median(shapes)[0]).all()
+
+
+def test_groups_that_share_no_case_get_the_same_orientation_and_size():
+    random = np.random.default_rng(0)
+    shape, angles = random.normal(size=(8, 2)), np.repeat(np.linspace(-1, 1, 15), 2)
+    turns = np.array([[np.cos(angles), -np.sin(angles)], [np.sin(angles), np.cos(angles)]]).T
+    shapes = np.exp(angles / 2)[:, None, None] * shape @ turns
+    shapes[::2, :4] = shapes[1::2, 4:] = np.nan
+    mean = mean_shape(shapes)[0]
+    for group in (slice(4), slice(4, 8)):
+        np.testing.assert_allclose(mean[group] - mean[group].mean(0), shape[group] - shape[group].mean(0), atol=1e-6)

@@ -10,6 +10,9 @@ from scipy.spatial.transform import Rotation
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.data.phantoms import segmented_phantom
+from LandmarkCRFLib.data.scan import read_scan
+from LandmarkCRFLib.geometry.grids import Grid
+from LandmarkCRFLib.geometry.pixel_scale import PixelScale
 from LandmarkCRFLib.geometry.planes import in_plane_axes, mean_plane
 
 QUICK_SEGMENTER = {"steps": 120, "widths": [16, 16], "batch": 4}
@@ -178,3 +181,28 @@ def test_the_models_radius_is_the_same_length_at_every_pixel_size(picture_model,
     pixels, indices, labels = phantom(100, 0.5)
     fine = write_dataset(tmp_path, [(sitk.GetImageFromArray(pixels), indices, sitk.GetImageFromArray(labels))], 0.5)
     assert lcrf.evaluate(picture_model, fine).outcomes.radii.item() == pytest.approx(picture_model.plan.radius * 1.5)
+
+
+@pytest.mark.parametrize(("zoomed", "expected"), [(True, [1, 1, 1, 0.125]), (False, [2, 1, 0.5, 0.125])])
+def test_pictures_are_rescaled_only_if_that_makes_the_training_shapes_more_alike(zoomed, expected):
+    sizes, grid = np.array([0.5, 1, 2, 8]), Grid((9, 9), np.eye(2, 3), "px")
+    geometries = [grid.geometry("", spacing_mm=size) for size in sizes]
+    shapes = np.random.default_rng(0).normal(size=(4, 2)) / sizes[:3, None, None] ** (not zoomed)
+    assert list(map(PixelScale.fit(geometries[:3], shapes).magnification, geometries)) == expected
+
+
+@pytest.mark.parametrize(("header", "expected"), [(1.0, 0.1), (25.4 / 96, 0.1), (0.5, 0.5)])
+def test_a_given_pixel_size_replaces_a_placeholder_for_a_model_in_millimetres(tmp_path, header, expected):
+    sitk.WriteImage(medical(0, 3, header)[0], tmp_path / "scan.nrrd")
+    geometry = read_scan(tmp_path / "scan.nrrd", unit="mm", spacing_mm=0.1).geometry
+    assert geometry.spacing == pytest.approx([expected] * 2)
+    assert geometry.to_user(geometry.from_index([[1, 2]]))[0] == pytest.approx([header, 2 * header])
+
+
+def test_a_second_channel_from_a_distant_slice_is_refused():
+    first, second = oblique(0, 0)[0], oblique(0, 0)[0]
+    second.SetOrigin((0, 3, 0))
+    assert len(read_scan([first, second]).pixels) == 2
+    second.SetOrigin((0, 80, 0))
+    with pytest.raises(lcrf.InputError, match="does not cover the same place"):
+        read_scan([first, second])

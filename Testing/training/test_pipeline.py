@@ -267,3 +267,19 @@ def test_a_landmark_of_one_patient_is_found_and_lets_no_held_out_case_train_the_
     taught = model.localizer.classifier.seen.sum(0)
     assert dict(zip(model.names, taught, strict=True)) == dict.fromkeys(model.names, 3) | {"L5-S1": 2}
     assert model.predict(cases[0][0]).positions["L5-S1"] == pytest.approx(cases[0][1]["L5-S1"], abs=2)
+
+
+def test_groups_that_were_annotated_on_different_images_get_edges_between_them(tmp_path):
+    cases = []
+    for seed in range(16):
+        image, truth = spine_phantom(seed, crop=False)
+        shown = list(truth)[:3] if seed % 2 else list(truth)[3:]
+        cases.append(([image], {name: at if name in shown else "unknown" for name, at in truth.items()}))
+    model = lcrf.train(table_dataset(tmp_path, cases), settings={"effort": 0.3})
+    is_low = np.isin(model.names, list(truth)[:3])
+    assert any(np.ptp(is_low[terms.cliques].astype(int), axis=1).any() for terms in model.decoder.field.terms)
+    errors = []
+    for image, truth in (spine_phantom(seed, crop=False) for seed in range(100, 108)):
+        found = model.predict(image).positions
+        errors += [math.dist(found[name] or (1e9, 0), at) for name, at in truth.items()]
+    assert np.mean(np.less(errors, 6)) > 0.9

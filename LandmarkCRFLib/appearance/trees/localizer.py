@@ -45,7 +45,10 @@ class TreeLocalizerConfig(Schema, frozen=True):
 
 @dataclass(frozen=True)
 class TreeLocalizer(Localizer):
-    """Where a method takes a `fold`, it uses the models that left that fold out, and None means all."""
+    """A detector of boosted trees, and a candidate classifier.
+
+    Where a method takes a `fold`, it uses the models that left that fold out, and None means all.
+    """
 
     sources = ("unary", "unary:any")  # how much a position looks like the landmark, and how much like any landmark
     TRAINING_COST = 50

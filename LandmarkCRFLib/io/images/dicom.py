@@ -197,6 +197,7 @@ def _open_single(header: _SliceHeader) -> OpenImage:
         spacing.append(_frame_spacing(header, axes))
     if None in spacing:
         return replace(opened, grid=replace(opened.grid, unit="px"))
+    opened = replace(opened, grid=replace(opened.grid, is_dicom=True))
     stretch = np.array(spacing) / shown
     if np.allclose(stretch, 1, rtol=1e-4):  # only the rounding of the header's text
         return opened

@@ -90,6 +90,7 @@ def test_the_network_outlasts_an_interruption_of_the_last_stage(cases, tmp_path,
         model.save(tmp_path)
     assert path.exists()
     model.save(path)  # the checkpoint's own name
+    model.save(tmp_path / "copy")
     lcrf.train(cases(2), settings=settings).save(tmp_path / "whole")
     assert path.read_bytes() == (tmp_path / "whole").read_bytes()
 
