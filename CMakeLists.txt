@@ -174,6 +174,8 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/geometry/landmarks.py
     LandmarkCRFLib/geometry/mask_resampling.py
     LandmarkCRFLib/geometry/masks.py
+    LandmarkCRFLib/geometry/pixel_scale.py
+    LandmarkCRFLib/geometry/planes.py
     LandmarkCRFLib/geometry/procrustes.py
     LandmarkCRFLib/io/__init__.py
     LandmarkCRFLib/io/annotations/__init__.py
@@ -303,6 +305,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/training/mirroring.py
     LandmarkCRFLib/training/out_of_fold.py
     LandmarkCRFLib/training/pipeline.py
+    LandmarkCRFLib/training/pseudo_labels.py
     LandmarkCRFLib/training/stage_plans.py
     LandmarkCRFLib/training/synthetic_failures.py
     LandmarkCRFLib/worker/__init__.py

@@ -46,4 +46,4 @@ def _own_size(case: Case) -> tuple[list[float], str]:
         geometry = image.grid.geometry(image.name)
     except InputError:
         return [], ""  # it is reported when the case is computed
-    return (geometry.spacing * geometry.mm_per_unit).tolist() if geometry.mm_per_unit else [], "header"
+    return geometry.spacing.tolist() if image.grid.states_pixel_size else [], "header"

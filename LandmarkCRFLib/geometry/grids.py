@@ -162,6 +162,17 @@ class Grid:
     stretch: tuple[float, ...] | None = None  # the true spacing divided by the one that Slicer shows, if they differ
     is_dicom: bool = False
 
+    @property
+    def states_pixel_size(self) -> bool:
+        """Whether the header's spacing is a measurement. A 2D image's may be a converted picture's placeholder."""
+        spacing = np.linalg.norm(self._index_to_lps[:, :-1], axis=0)
+        is_placeholder = len(self.size) == 2 and _is_square(spacing) and _may_be_placeholder(spacing[0], self.is_dicom)
+        return self.unit == "mm" and not is_placeholder
+
+    @property
+    def _index_to_lps(self) -> np.ndarray:
+        return self.index_to_physical * (*(self.stretch or (1,) * len(self.size)), 1)
+
     def geometry(self, name: str, unit: Unit | None = None, spacing_mm: float | None = None) -> Geometry:
         """Derive the image's coordinate systems for a model.
 
@@ -180,15 +191,12 @@ class Grid:
         if spacing_mm is not None and not 0 < spacing_mm < np.inf:
             raise InputError(f"{name}: spacing_mm must be a positive number, not {spacing_mm}")
         unit, dimension = unit or self.unit, len(self.size)
-        affine, unverified = np.eye(dimension + 1), None
-        index_to_lps = self.index_to_physical * (*(self.stretch or (1,) * dimension), 1)
+        affine, unverified, index_to_lps = np.eye(dimension + 1), None, self._index_to_lps
         spacing = np.linalg.norm(index_to_lps[:, :-1], axis=0)
-        is_square = np.ptp(spacing) <= 1e-3 * spacing.min()
-        is_placeholder = is_square and _may_be_placeholder(spacing[0], self.is_dicom)
         if unit == "mm" and self.unit == "mm":
             is_slice = len(index_to_lps) > dimension
             affine[:-1] = in_plane_axes(unit_normal(index_to_lps[:, :2])) @ index_to_lps if is_slice else index_to_lps
-            if spacing_mm and is_placeholder and dimension == 2:
+            if spacing_mm and not self.states_pixel_size:
                 affine[:-1] *= spacing_mm / spacing[0]
         elif unit == "mm":
             if spacing_mm is None:
@@ -197,7 +205,7 @@ class Grid:
                 )
             affine[:-1] *= spacing_mm
         elif self.unit == "mm" and spacing_mm is None:
-            if is_square and not is_placeholder:
+            if _is_square(spacing) and not _may_be_placeholder(spacing[0], self.is_dicom):
                 spacing_mm = float(spacing.mean())
             else:
                 unverified = tuple(spacing.tolist())
@@ -205,6 +213,10 @@ class Grid:
         to_physical = self.index_to_physical @ to_index
         to_user = to_index[:-1] if self.is_picture else index_to_lps @ to_index
         return Geometry(self.size, affine, unit, 1.0 if unit == "mm" else spacing_mm, to_physical, to_user, unverified)
+
+
+def _is_square(spacing: np.ndarray) -> bool:
+    return bool(np.ptp(spacing) <= 1e-3 * spacing.min())
 
 
 def _may_be_placeholder(size: float, is_dicom: bool) -> bool:

@@ -45,7 +45,7 @@ class LandmarkCRFStudyLogic(BaseLogic):
             model: The path of the model's file.
             inputs: One or several images, DICOM folders, folders of images or data sets.
             output: The folder for the results.
-            **options: The command's `split`, `heatmaps`, `tps`, `pin` and `conservative`.
+            **options: The command's `split`, `spacing_mm`, `heatmaps`, `tps`, `pin` and `conservative`.
 
         Returns:
             The finished cases, and a line for each that failed.
@@ -66,7 +66,8 @@ class LandmarkCRFStudyLogic(BaseLogic):
             segmenter: The path of the segmenter's file.
             inputs: As for `predictBatch`.
             output: The folder for the results.
-            **options: `split`, and the `model` that finds the landmarks. Without one, the inputs' annotations are used.
+            **options: `split`, `spacing_mm`, and the `model` that finds the landmarks. Without one, the inputs'
+                annotations are used.
 
         Returns:
             The finished cases, and a line for each that failed.
@@ -163,10 +164,10 @@ class LandmarkCRFStudyLogic(BaseLogic):
         inputs: Inputs,
         output: PathLike,
         model: PathLike | None = None,
-        split: str | None = None,
+        **options: Any,
     ) -> Steps[BatchInfo]:
         files = {"segmenter_file": absolute(segmenter), "model_file": absolute(model) if model else None}
-        arguments = {**files, **_batchPaths(inputs, output), "split": split}
+        arguments = {**files, **_batchPaths(inputs, output), **options}
         return BatchInfo(**(yield Request("studies.segment", arguments, needsTorch=True)))
 
     def _crossValidateSteps(

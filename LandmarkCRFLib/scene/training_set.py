@@ -32,7 +32,7 @@ from ..io.tables import read_table, table_text
 from ..names import name_key
 from .points import DEFINED, MISSING, indexPosition, labelsOf, requireOwnPoints
 from .segments import masksOf, namesOf, volumeOf
-from .volumes import Node, imageOf, indexToLps, isPicture, isSingleSlice, mapPoint, sourceOf
+from .volumes import Node, indexToLps, isPicture, isSingleSlice, mapPoint, measuredImageOf, sourceOf
 
 
 class CaseExists(InputError):
@@ -150,7 +150,7 @@ def _pixelSize(volume: Node, spacingMm: float | None) -> float | None:
     """The size in millimetres of a picture's or a slice's pixels, as a model of pictures takes it; None if unknown."""
     if isPicture(volume):
         return spacingMm
-    return open_image(imageOf(volume)).grid.geometry("", "px").mm_per_unit if isSingleSlice(volume) else None
+    return open_image(measuredImageOf(volume)).grid.geometry("", "px").mm_per_unit if isSingleSlice(volume) else None
 
 
 def _channels(cases: Sequence[Case], volumes: Sequence[Node]) -> Sequence[str]:
@@ -171,7 +171,7 @@ def _imagesToWrite(
         raise InputError(f"{volumes[0].GetName()}: the training set is in millimetres; give this picture's pixel size")
     images = {}
     for volume, channel in zip(volumes, _channels(cases, volumes), strict=True):
-        image, suffix = imageOf(volume), ".nrrd"
+        image, suffix = measuredImageOf(volume), ".nrrd"
         if picture or asPicture:
             image = _byPixelIndex(image, 1.0 if asPicture else spacingMm or 1.0)
         if asPicture:

@@ -15,10 +15,13 @@ import vtk
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
+from ..geometry.grids import Grid
 from ..io.files import suffix_of
+from ..io.images.dicom import is_dicom
 from ..io.images.pictures import PICTURE_SUFFIXES
+from ..io.images.reader import open_image
 from .jobs import Cancelled
-from .state.records import Placement, SourceFile, VolumeRecord
+from .state.records import DicomSpacing, Placement, SourceFile, VolumeRecord
 from .state.storage import readRecord, writeRecord
 
 Node = Any
@@ -63,14 +66,46 @@ def originOf(volume: Node) -> VolumeRecord:
 
 
 def isPicture(volume: Node) -> bool:
-    """Whether the volume came from PNG, JPEG, TIFF or BMP. Records the answer, since a saved scene holds it as NRRD."""
+    """Whether the volume came from a picture format, or from a DICOM file without a pixel size.
+
+    Records the answer, since a saved scene holds the volume as NRRD.
+    """
     if not isSingleSlice(volume):
         return False
     origin, storage = originOf(volume), volume.GetStorageNode()
-    if origin.picture is None and storage and storage.GetFileName():
+    if origin.picture is None and (grid := _dicomGrid(volume)):
+        writeRecord(volume, origin := replace(origin, picture=grid.unit == "px"))
+    elif origin.picture is None and storage and storage.GetFileName():
         origin.picture = suffix_of(Path(storage.GetFileName())) in PICTURE_SUFFIXES
         writeRecord(volume, origin)
     return bool(origin.picture)
+
+
+def stretchOf(volume: Node) -> tuple[float, ...] | None:
+    """The `Grid.stretch` of the DICOM file that the volume came from. It is recorded, as in `isPicture`."""
+    origin = originOf(volume)
+    if origin.dicom is None and (grid := _dicomGrid(volume)):
+        origin.dicom = DicomSpacing(list(volume.GetSpacing()), list(grid.stretch or ()))
+        writeRecord(volume, origin)
+    isAsRead = origin.dicom and np.allclose(origin.dicom.shown, volume.GetSpacing())
+    return tuple(origin.dicom.stretch) or None if origin.dicom and isAsRead else None
+
+
+def _dicomGrid(volume: Node) -> Grid | None:
+    """The grid of the one DICOM file that the volume came from, unless the node has another size or spacing."""
+    path, instances = sourceOf(volume), (volume.GetAttribute("DICOM.instanceUIDs") or "").split()
+    if len(instances) == 1 and not path:  # the DICOM browser gives a volume no storage node
+        path = Path(slicer.dicomDatabase.fileForInstance(instances[0]))
+    try:
+        grid = open_image(path).grid if path and volume.GetImageData() and is_dicom(path) else None
+    except InputError:
+        return None  # Slicer could read it, so its node is all that there is to go by
+    if grid is None:
+        return None
+    size = np.array(volume.GetImageData().GetDimensions())
+    spacing = np.linalg.norm(grid.index_to_physical[:, :-1], axis=0)
+    isSame = tuple(size[size > 1]) == grid.size and np.allclose(np.compress(size > 1, volume.GetSpacing()), spacing)
+    return grid if isSame else None
 
 
 def markAsReadFrom(volume: Node, path: Path, picture: bool) -> None:
@@ -139,6 +174,15 @@ def imageOf(volume: Node) -> sitk.Image:
     return image
 
 
+def measuredImageOf(volume: Node) -> sitk.Image:
+    """`imageOf`, with the spacing that its DICOM file states where Slicer shows another."""
+    image, stretch = imageOf(volume), np.ones(3)
+    stretch[np.array(image.GetSize()) > 1] = stretchOf(volume) or 1
+    image.SetSpacing((np.abs(stretch) * image.GetSpacing()).tolist())
+    image.SetDirection((np.reshape(image.GetDirection(), (3, 3)) * np.sign(stretch)).ravel().tolist())
+    return image
+
+
 def volumeFrom(image: sitk.Image, name: str, into: Node | None = None) -> Node:
     """A scalar volume node with a copy of a three-dimensional image: `into`, or else a new one."""
     volume = into or slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
@@ -155,7 +199,8 @@ def volumeFrom(image: sitk.Image, name: str, into: Node | None = None) -> Node:
 def imagePayload(volumes: Sequence[Node], spacingMm: float | None) -> dict[str, Any]:
     """The volumes as keyword arguments of the worker's `scan_of`."""
     images, first = list(map(imageOf, volumes)), volumes[0]
-    return {"images": images, "name": first.GetName(), "picture": isPicture(first), "spacing_mm": spacingMm}
+    origin = {"name": first.GetName(), "picture": isPicture(first), "stretch": stretchOf(first)}
+    return {"images": images, "spacing_mm": spacingMm, **origin}
 
 
 def contentKey(volumes: Sequence[Node], spacingMm: float | None) -> str:

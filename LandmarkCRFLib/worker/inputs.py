@@ -12,14 +12,24 @@ from ..geometry.landmarks import Positions
 from ..io.images.reader import open_image
 
 
-def scan_of(unit: Unit, images: Sequence[sitk.Image], name: str, picture: bool, spacing_mm: float | None) -> Scan:
+def scan_of(
+    unit: Unit,
+    images: Sequence[sitk.Image],
+    name: str,
+    picture: bool,
+    stretch: tuple[float, ...] | None,
+    spacing_mm: float | None,
+) -> Scan:
     """The scan of a volume's channels, in `unit`.
 
     A `picture` ignores its node's spacing, which is the file's DPI and no measurement, and takes `spacing_mm` instead.
+    Any other volume's spacing is multiplied by `stretch`.
     """
+    grid = open_image(images[0]).grid
     if not picture:
-        return replace(read_scan(images, unit=unit), name=name)
-    grid = replace(open_image(images[0]).grid, unit="px", is_picture=True)
+        geometry = replace(grid, stretch=stretch).geometry(name, unit)
+        return replace(read_scan(images, unit=unit), geometry=geometry, name=name)
+    grid = replace(grid, unit="px", is_picture=True)
     geometry = grid.geometry(name, unit, spacing_mm)
     return replace(read_scan(images, unit="px", spacing_mm=1.0), geometry=geometry, name=name)
 

@@ -101,7 +101,7 @@ def test_a_full_disk_leaves_earlier_files_whole(run, monkeypatch, command, file)
     assert (Path(file).read_bytes(), sorted(Path().rglob("*"))) == before
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.platforms("linux", "darwin")  # sends a POSIX signal
 def test_ctrl_c_ends_training_with_one_line_and_keeps_the_old_model(run):
     before = Path("model.lcrf").read_bytes()
     with subprocess.Popen(

@@ -40,6 +40,14 @@ def test_a_picture_with_its_size_gives_the_points_of_the_file_with_a_header(run)
     assert Path("out/landmarks.tps").read_text().count(f"SCALE={SPACING}\n") == 2
 
 
+def test_it_replaces_the_placeholder_of_a_converted_picture(run):
+    sitk.WriteImage(sitk.ReadImage("picture.png"), "converted.nrrd")
+    answer = run(f"predict model.lcrf picture.png converted.nrrd -o out --spacing-mm {SPACING}")
+    picture, converted = (numbers("out/landmarks.csv", case, "x", "y") for case in ("picture", "converted"))
+    assert "Warning" not in answer.err and np.isfinite(picture).any()
+    assert converted == pytest.approx(picture, abs=1e-3, nan_ok=True)
+
+
 def test_another_size_redoes_only_the_pictures_that_take_it():
     inputs = ["picture.png", "header.nrrd"]
     assert [lcrf.predict_batch("model.lcrf", inputs, "out", spacing_mm=size).resumed for size in (1, 1.0, 2)] == [

@@ -16,7 +16,7 @@ from Testing.scene.rig.api import API, ClassApi
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = [ROOT / "LandmarkCRF" / "LandmarkCRF.py", *sorted((ROOT / "LandmarkCRFLib" / "scene").rglob("*.py"))]
-pytestmark = pytest.mark.skipif(not API, reason="needs ../shared/slicer/api.json")
+pytestmark = pytest.mark.needs_shared("slicer/api.json")
 
 
 def signature(text):
@@ -35,7 +35,15 @@ def faults(code):
             yield from (alias.name for alias in node.names if alias.name not in members(node.module))
         elif isinstance(node, ast.Attribute):
             known = {
-                "slicer": {"app", "util", "mrmlScene", "modules", *API["qt"], *dir(slicer_core)}.__contains__,
+                "slicer": {
+                    "app",
+                    "util",
+                    "mrmlScene",
+                    "modules",
+                    "dicomDatabase",
+                    *API["qt"],
+                    *dir(slicer_core),
+                }.__contains__,
                 "slicer.util": members("slicer.util").__contains__,
                 "slicer.app": ClassApi("qSlicerApplication").has,
                 "ctk": API["qt"].__contains__,

@@ -1,15 +1,19 @@
 """A model of pictures with a known pixel size uses that of every volume, and the panel shows its lengths in mm."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import PIL.Image
 import pytest
 import SimpleITK as sitk
+import slicer
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.data.phantoms import spine_phantom
+from LandmarkCRFLib.data.scan import read_scan
 from LandmarkCRFLib.errors import InputError
+from Testing.data.makers import RADIOGRAPH, dicom
 from Testing.scene.rig import nodes
 
 TRAINED_MM, FINE_MM = 0.3, 0.1
@@ -80,3 +84,71 @@ def test_a_case_keeps_its_pixel_size_in_a_set_of_pictures(trainer, picture_set, 
     volume.SetSpacing(0.2, 0.2, 1)
     with pytest.raises(InputError, match="another pixel size"):
         trainer.addCase(volume, points, folder, spacingMm=0.2, replace=True)
+
+
+def test_a_batch_takes_its_own_pixel_size(user, model, tmp_path):
+    (images := tmp_path / "images").mkdir()
+    fine_volume(images / "fine.png")
+    user.expand("batch")
+    for field, value in [("modelPath", model), ("imagesPath", images), ("resultsPath", tmp_path / "out")]:
+        user.enter(field, value)
+    user.enter("pixelSizeBox", 0.7)
+    user.enter("batchPixelSizeBox", FINE_MM)
+    user.press("localizeAllButton")
+    lcrf.predict_batch(model, images, tmp_path / "library", spacing_mm=FINE_MM)
+    assert (tmp_path / "out/landmarks.csv").read_text() == (tmp_path / "library/landmarks.csv").read_text()
+
+
+def calibrated_radiograph(path):
+    """A file whose detector pixels, which Slicer shows, are 1.6 times its calibrated ones."""
+    image, _ = spine_phantom(41, crop=False)
+    rows = sitk.GetArrayFromImage(sitk.RescaleIntensity(image, 0, 4000))
+    spacing = list(image.GetSpacing()[::-1])
+    return dicom(path, rows, RADIOGRAPH, PixelSpacing=spacing, ImagerPixelSpacing=[1.6 * step for step in spacing])
+
+
+def library_positions(model, path):
+    result = lcrf.load_model(model).predict(path)
+    assert all(result.positions.values())
+    return dict(zip(result.positions, map(nodes.ras, result.geometry.to_physical(result.points)), strict=True))
+
+
+def test_a_dicom_files_true_spacing_is_used_also_in_a_reopened_scene(logic, slice_model, tmp_path):
+    volume = nodes.load(path := calibrated_radiograph(tmp_path / "a.dcm"))
+    expected = library_positions(slice_model, path)
+    nodes.assert_same(nodes.positions(logic.localize(volume, slice_model)), expected)
+
+    assert slicer.mrmlScene.WriteToMRB(saved := str(tmp_path / "scene.mrb"))
+    path.unlink()
+    assert slicer.mrmlScene.ReadFromMRB(saved, True)
+    nodes.assert_same(nodes.positions(logic.localize(slicer.util.getNode("a"), slice_model)), expected)
+
+
+def test_the_dicom_browsers_volume_is_found_in_its_database(logic, slice_model, tmp_path, monkeypatch):
+    volume = nodes.load(path := calibrated_radiograph(tmp_path / "a.dcm"))
+    slicer.mrmlScene.RemoveNode(volume.GetStorageNode())
+    volume.SetAttribute("DICOM.instanceUIDs", "1.2.3.4")
+    database = SimpleNamespace(fileForInstance={"1.2.3.4": str(path)}.get)
+    monkeypatch.setattr(slicer, "dicomDatabase", database, raising=False)
+    nodes.assert_same(nodes.positions(logic.localize(volume, slice_model)), library_positions(slice_model, path))
+
+
+def test_a_case_is_saved_with_the_true_spacing_unless_the_user_has_set_one(trainer, tmp_path):
+    volume = nodes.load(path := calibrated_radiograph(tmp_path / "a.dcm"))
+    points = trainer.createPoints(volume, ["a"])
+    points.SetNthControlPointPosition(0, -16, -32, 0)
+    trainer.addCase(volume, points, tmp_path / "true")
+    dataset = lcrf.read_dataset(tmp_path / "true")
+    geometry = dataset.geometry(dataset.cases[0])
+    assert geometry.spacing == pytest.approx(read_scan(path).geometry.spacing)
+    assert dataset.annotation(dataset.cases[0], geometry).points[0] == pytest.approx((10, 20))
+
+    volume.SetSpacing(0.9, 0.9, 1)
+    trainer.addCase(volume, points, tmp_path / "own")
+    assert sitk.ReadImage(tmp_path / "own/a.nrrd").GetSpacing()[:2] == (0.9, 0.9)
+
+
+def test_a_dicom_file_without_a_spacing_is_a_picture(logic, slice_model, tmp_path):
+    volume = nodes.load(dicom(tmp_path / "a.dcm", np.arange(1200).reshape(30, 40), RADIOGRAPH))
+    with pytest.raises(InputError, match="has no pixel size"):
+        logic.localize(volume, slice_model)

@@ -30,10 +30,9 @@ def predicted(model, image, folder, *options):
     }
 
 
+@pytest.mark.needs_shared("data/ceph")
 @pytest.mark.parametrize("localizer", ["unet", "cpm", "joint", "trees+unet"])
 def test_each_network_trains_and_predicts(logic, trainer, tmp_path, localizer):
-    if not (DATA / "ceph").is_dir():
-        pytest.skip("needs ../shared/data/ceph")
     dataset, folder = lcrf.read_dataset(DATA / "ceph", "train"), tmp_path / "ceph"
     for case in dataset.cases[:4]:
         volume, geometry = nodes.load(case.images[0]), dataset.geometry(case)
@@ -52,10 +51,9 @@ def test_each_network_trains_and_predicts(logic, trainer, tmp_path, localizer):
     assert np.ptp(heatmap) > 0 and np.allclose(heatmap, sitk.GetArrayFromImage(result.heatmap(info.names[0])))
 
 
+@pytest.mark.needs_shared("data/ceph", "data/vertebrae")
 @pytest.mark.parametrize(("name", "orientation"), [("vertebrae", "Sagittal"), ("ceph", "Axial")])
 def test_annotate_train_localize_correct_and_train_again(user, tmp_path, name, orientation):
-    if not (DATA / name).is_dir():
-        pytest.skip(f"needs ../shared/data/{name}")
     dataset, folder = lcrf.read_dataset(DATA / name, "train"), tmp_path / name
     user["advancedSection"].setProperty("collapsed", False)
     user.enter("namesEdit", ", ".join(dataset.names))

@@ -3,8 +3,6 @@
 import pytest
 import slicer
 
-from Testing.scene.rig import api
-
 
 @pytest.fixture
 def qt(scene):
@@ -40,7 +38,7 @@ def test_a_signal_overrides_a_default_argument(qt):
     assert seen == [False]
 
 
-@pytest.mark.skipif(not api.API, reason="needs ../shared/slicer/api.json")
+@pytest.mark.needs_shared("slicer/api.json")
 def test_stand_ins_hide_what_the_real_classes_lack(qt):
     selector = slicer.qMRMLNodeComboBox()
     assert selector.currentNode() is None

@@ -34,6 +34,7 @@ VOLUME_2 = {
     "picture": True,
     "source": {"path": "/a.png", "contentKey": "key"},
     "review": {"identity": "case", "stateWhenOpened": "state"},
+    "dicom": None,
 }
 INSTALL_1 = {"folder": "env-1", "requirements": ["numba"], "torch": "cpu"}
 CURRENT = [
@@ -173,11 +174,11 @@ def test_an_unreadable_node_does_not_break_the_panel(user, slice_set, slice_mode
 
 @pytest.mark.parametrize(
     ("key", "text", "message"),
-    [("version", "2", "newer release"), ("Folds", "many", "damaged"), ("Effort", "nan", "damaged")],
+    [("version", "3", "newer release"), ("Folds", "many", "damaged"), ("Effort", "nan", "damaged")],
 )
 def test_unreadable_settings_are_neither_used_nor_changed(user, slice_set, slice_model, key, text, message):
     node = slicer.mrmlScene.GetSingletonNode("LandmarkCRF", "vtkMRMLScriptedModuleNode")
-    assert (node.GetParameter("format"), node.GetParameter("version")) == ("landmarkcrf-panel", "1")
+    assert (node.GetParameter("format"), node.GetParameter("version")) == ("landmarkcrf-panel", "2")
     node.SetParameter("Model", "theirs.lcrf")
     node.SetParameter(key, text)
     nodes.load(slice_set / "phantom002.nrrd")

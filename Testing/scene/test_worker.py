@@ -126,7 +126,7 @@ os.kill(os.getpid(), 9)
         assert os.listdir(temporary) == []  # noqa: PTH208
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs an ELF library")
+@pytest.mark.platforms("linux")  # needs an ELF library
 def test_the_worker_loads_none_of_slicers_itk_plugins(fresh, slice_model, tmp_path, monkeypatch):
     """A truncated library stands for them: it crashes whoever loads it."""
     monkeypatch.setenv("PATH", nodes.write_launcher(tmp_path, sys.executable))

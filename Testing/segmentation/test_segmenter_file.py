@@ -51,8 +51,8 @@ def edited(root, part, **fields):
 
 def as_version_1(segmenter):
     """As the first release laid it out."""
-    placement, ensemble = segmenter.placement, segmenter.ensemble.to_component()
-    fields = msgspec.to_builtins(segmenter.config) | {
+    placement, ensemble = segmenter.placement, segmenter.ensemble.save()
+    fields = {name: getattr(segmenter, name) for name in ("names", "landmarks", "channels", "unit")} | {
         "plan": msgspec.to_builtins(segmenter.plan),
         "follows_size": placement.config.scale_with_landmarks,
         "mirror_axes": ensemble.fields["mirror_axes"],
@@ -141,7 +141,8 @@ def test_segmenting_does_not_read_the_plan(segmenter, answers):
 def test_version_1_is_converted_whole(segmenter, reload):
     converted = reload(as_version_1(segmenter))
     assert (converted.plan, converted.steps) == (segmenter.plan, 120)
-    assert converted.config == segmenter.config
+    unknown_size = msgspec.structs.replace(segmenter.config.pixel_scale, mm_per_unit=None)
+    assert converted.config == msgspec.structs.replace(segmenter.config, pixel_scale=unknown_size)
     # The fields with defaults get version 1's own constants, which Testing/compatibility checks by their answers.
     learned = {field.name for schema in SCHEMAS for field in msgspec.structs.fields(schema) if field.required}
     parts = converted.to_component().parts

@@ -1,7 +1,7 @@
 """Running a model or a segmenter over a folder, and stepping through the results."""
 
 from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 
 import ctk
 from slicer.i18n import tr as _
@@ -32,6 +32,7 @@ class BatchSection(Section):
         ui.imagesPath.filters = ui.resultsPath.filters = ctk.ctkPathLineEdit.Dirs
         self.bindPath(ui.imagesPath, "BatchImages")
         self.bindPath(ui.resultsPath, "BatchResults", self._restartReview)
+        self.bind(ui.batchPixelSizeBox, "value", "valueChanged(double)", "BatchPixelSize")
         self.onButton(ui.localizeAllButton, self._localizeAll)
         self.onButton(ui.segmentAllButton, self._segmentAll)
         self.onButton(ui.previousButton, lambda: self._open(self._number - 1))
@@ -86,18 +87,19 @@ class BatchSection(Section):
 
     def _localizeAll(self) -> None:
         model = self.settings["Model"]
-        self._run(_("Localizing all"), lambda *folders: self.logic.startPredictBatch(model, *folders))
+        self._run(_("Localizing all"), partial(self.logic.startPredictBatch, model))
 
     def _segmentAll(self) -> None:
         model, segmenter = self.settings["Model"], self.settings["Segmenter"]
         self._run(
             _("Segmenting all"),
-            lambda *folders: self.logic.startSegmentBatch(segmenter, *folders, model=model),
+            partial(self.logic.startSegmentBatch, segmenter, model=model),
             whySegmentingNeedsTorch(),
         )
 
-    def _run(self, title: str, start: Callable[[Path, Path], Job[BatchInfo]], torch: str = "") -> None:
+    def _run(self, title: str, start: Callable[..., Job[BatchInfo]], torch: str = "") -> None:
         images, results = self.settings["BatchImages"], self.settings["BatchResults"]
+        start = partial(start, spacing_mm=self.settings["BatchPixelSize"] or None)
         self.activity.run(title, lambda: start(fullPath(images), fullPath(results)), self._report, torch=torch)
 
     def _report(self, batch: BatchInfo) -> None:

@@ -8,7 +8,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from ..state.schema import RecordError
-from ..volumes import Node, isPicture
+from ..volumes import Node, isPicture, stretchOf
 from . import views
 from .context import Context
 from .node_selector import NodeSelector
@@ -53,7 +53,8 @@ class InputSection(Section):
         pictures = []
         for volume in volumes:
             with suppress(RecordError):
-                if isPicture(volume):  # asked of every volume, to record it while its file's name still tells
+                stretchOf(volume)  # both are asked of every volume, to record them while its file still tells
+                if isPicture(volume):
                     pictures.append(volume)
         self.ui.pixelSizeLabel.visible = self.ui.pixelSizeBox.visible = self.selection.volume(0) in pictures
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .records import NodeRecord, VolumeRecord
+from .records import NodeRecord, PanelRecord, VolumeRecord
 
 Fields = dict[str, Any]
 
@@ -24,10 +24,12 @@ def _volumeFrom1(old: Fields) -> Fields:
         "picture": old["Picture"] == "1" if "Picture" in old else None,
         "source": source if "Source" in old else None,
         "review": review if "ReviewedCase" in old else None,
+        "dicom": None,
     }
 
 
 MIGRATIONS: Mapping[tuple[str, int], Callable[[Fields], Fields]] = {
     (VolumeRecord.FORMAT, 1): _volumeFrom1,
+    (PanelRecord.FORMAT, 1): dict,  # version 2 added a setting, which has a default
 }
 """By format and version, the function that converts such a record's fields to those of the next version."""

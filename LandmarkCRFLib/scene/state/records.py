@@ -141,6 +141,14 @@ class ReviewedCase:
 
 
 @dataclass
+class DicomSpacing:
+    """How the spacing that a DICOM file states differs from the one that Slicer gave its volume."""
+
+    shown: list[float]  # the node's spacing when it was read; once the user changes that, theirs holds
+    stretch: list[float]  # as in `Grid`; empty if Slicer's spacing is right
+
+
+@dataclass
 class VolumeRecord(NodeRecord):
     """What is known of a volume's origin."""
 
@@ -149,9 +157,10 @@ class VolumeRecord(NodeRecord):
     ATTRIBUTE = "LandmarkCRF.Origin"
     REMEDY = "load the image again"
 
-    picture: bool | None = None  # whether it came from PNG, JPEG, TIFF or BMP; None if that is not known yet
+    picture: bool | None = None  # whether its file states no pixel size; None if that is not known yet
     source: SourceFile | None = None
     review: ReviewedCase | None = None
+    dicom: DicomSpacing | None = None  # None unless it is known to come from DICOM
 
 
 @dataclass
@@ -175,7 +184,7 @@ class PanelRecord(Record):
     """
 
     FORMAT = "landmarkcrf-panel"
-    VERSION = 1
+    VERSION = 2
     REMEDY = "the panel neither reads them from this scene nor saves them with it"
 
     DEFAULTS: ClassVar[dict[str, Any]] = {  # each also gives its setting's type
@@ -195,5 +204,6 @@ class PanelRecord(Record):
         "Report": "",
         "BatchImages": "",
         "BatchResults": "",
+        "BatchPixelSize": 0.0,
         "ReviewNumber": 0,  # from 1; 0 is before the first case
     }

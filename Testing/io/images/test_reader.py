@@ -1,7 +1,6 @@
 import gzip
 import os
 import struct
-import sys
 import zlib
 
 import nibabel
@@ -44,7 +43,7 @@ def test_unusual_file_names(tmp_path, name):
     assert_same_scan(read_scan(clean.rename(tmp_path / name)), read_scan(volume()))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+@pytest.mark.platforms("linux")  # other systems have no such names
 def test_a_name_in_an_old_encoding_is_refused_rather_than_crashing(tmp_path):
     sitk.WriteImage(volume(), tmp_path / "a.nrrd")
     with pytest.raises(InputError, match="rename"):
