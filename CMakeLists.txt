@@ -199,6 +199,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/io/images/nifti.py
     LandmarkCRFLib/io/images/pictures.py
     LandmarkCRFLib/io/images/reader.py
+    LandmarkCRFLib/io/images/reference_picture.py
     LandmarkCRFLib/io/images/writer.py
     LandmarkCRFLib/io/signatures.py
     LandmarkCRFLib/io/tables.py
@@ -207,6 +208,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/kernels.py
     LandmarkCRFLib/limits.py
     LandmarkCRFLib/model/__init__.py
+    LandmarkCRFLib/model/card.py
     LandmarkCRFLib/model/migrations.py
     LandmarkCRFLib/model/model.py
     LandmarkCRFLib/model/model_file.py
@@ -235,6 +237,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/pose/training.py
     LandmarkCRFLib/prefetch.py
     LandmarkCRFLib/progress.py
+    LandmarkCRFLib/ready.py
     LandmarkCRFLib/release.py
     LandmarkCRFLib/scene/__init__.py
     LandmarkCRFLib/scene/base_logic.py
@@ -298,6 +301,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/settings.py
     LandmarkCRFLib/training/__init__.py
     LandmarkCRFLib/training/calibration.py
+    LandmarkCRFLib/training/card.py
     LandmarkCRFLib/training/crf.py
     LandmarkCRFLib/training/examples.py
     LandmarkCRFLib/training/expected.py

@@ -6,6 +6,8 @@ Names load on first use, because Slicer imports this package without having numb
 from importlib import import_module
 from typing import Any
 
+__version__ = "0.1.0"
+
 _HOMES = {
     "InputError": "errors",
     "read_dataset": "data.dataset",
@@ -14,6 +16,8 @@ _HOMES = {
     "make_plan": "planning.rules",
     "register_potential": "crf.potentials.registry",
     "Model": "model.model",
+    "Card": "model.card",
+    "READY_MODELS": "ready",
     "Result": "model.result",
     "train_segmenter": "segmentation.training",
     "load_segmenter": "segmentation.segmenter_file",

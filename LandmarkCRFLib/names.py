@@ -1,5 +1,6 @@
 """Comparing, sorting and listing the names of cases, landmarks and files."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -27,6 +28,11 @@ def loose_key(name: str) -> str:
 def has_control_character(text: str) -> bool:
     """Whether `text` holds a control character, a line separator or a lone surrogate."""
     return _CONTROL.search(text) is not None
+
+
+def did_you_mean(name: object, names: Iterable[str]) -> str:
+    """The end of a message that suggests the one of `names` most like `name`; empty if none is like it."""
+    return "".join(f"; did you mean {like!r}?" for like in difflib.get_close_matches(str(name), list(names), 1))
 
 
 def some_of(names: Iterable[str]) -> str:

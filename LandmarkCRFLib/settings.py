@@ -1,12 +1,12 @@
 """Settings that override a plan, and a plan as text."""
 
-import difflib
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from .errors import InputError, SettingError
+from .names import did_you_mean
 
 
 def checked_settings(settings: Mapping[str, Any], types: Mapping[str, Any]) -> dict[str, Any]:
@@ -14,8 +14,7 @@ def checked_settings(settings: Mapping[str, Any], types: Mapping[str, Any]) -> d
     checked = {}
     for name, value in settings.items():
         if name not in types:
-            hint = "".join(f"; did you mean {like!r}?" for like in difflib.get_close_matches(str(name), types, 1))
-            raise SettingError(f"there is no setting named {name!r}{hint}")
+            raise SettingError(f"there is no setting named {name!r}{did_you_mean(name, types)}")
         try:
             checked[name] = msgspec.convert(value, types[name])
         except msgspec.ValidationError as error:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..errors import InputError
 from .console import warn
 
 if TYPE_CHECKING:
@@ -85,16 +84,9 @@ spacing_option = click.option(
 
 def read_settings(config: Path | None) -> dict[str, Any]:
     """The settings in a TOML file; none if `config` is None. Raises `InputError` if it cannot be read."""
-    if config is None:
-        return {}
-    import tomllib
+    from ..io.files import read_toml
 
-    from ..io.files import read_text
-
-    try:
-        return tomllib.loads(read_text(config))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{config}: not valid TOML: {error}") from error
+    return read_toml(config) if config else {}
 
 
 def warn_of_left_out(dataset: "Dataset") -> None:

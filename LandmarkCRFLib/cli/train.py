@@ -11,7 +11,7 @@ from ..appearance.registry import LOCALIZERS
 from ..errors import InputError, SettingError
 from . import options
 from .check import summary
-from .console import counted, one_line, progress_display, warn
+from .console import one_line, progress_display, warn
 
 if TYPE_CHECKING:
     from ..data.dataset import Dataset
@@ -68,13 +68,8 @@ def show_plan(dataset: "Dataset", plan: str) -> None:
 
 
 def expectation(model: "Model") -> str:
-    """One line on the model's expected accuracy, in millimetres where its pixel size is known."""
-    expected, scale, unit = model.expected, model.mm_per_unit or 1, "mm" if model.mm_per_unit else "px"
-    error = "" if expected.mean_error is None else f", mean error {expected.mean_error * scale:.3g} {unit}"
-    return (
-        f"Expected on new images: {expected.success:.1f} % of landmarks right within "
-        f"{model.plan.radius * scale:.3g} {unit}{error} (out of fold, {counted(expected.cases, 'case')})"
-    )
+    """One line on the model's expected accuracy."""
+    return f"Expected on new images: {model.describe_expected()}"
 
 
 def warn_or_refuse(dataset: "Dataset") -> None:

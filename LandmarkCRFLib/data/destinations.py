@@ -8,6 +8,7 @@ from ..io.annotations.tps import TPS_SUFFIX
 from ..io.archive import format_of
 from ..io.files import require_writable, suffix_of
 from ..io.images.reader import IMAGE_SUFFIXES
+from ..ready import refuse_packaged
 
 _DATA_SUFFIXES = {*IMAGE_SUFFIXES, *MARKUPS_SUFFIXES, ".csv", TPS_SUFFIX, ".dcm", ".seg.nrrd"}
 
@@ -20,8 +21,10 @@ def require_model_destination(path: Path, kind: str = "model") -> None:
         kind: "model" or "segmenter".
 
     Raises:
-        InputError: If the path is not writable, is a folder, is named like data, or holds another kind of file.
+        InputError: If the path is not writable, is a folder, is named like data, or holds another kind of file or
+            a ready model.
     """
+    refuse_packaged(path)
     require_writable(path.parent, path)
     existing = path.resolve()  # `new/../file` exists as soon as the folder `new` is made
     if existing.is_dir():

@@ -17,6 +17,7 @@ import numpy as np
 
 from ..components import Component, Migrations, upgraded
 from ..errors import InputError
+from ..ready import refuse_packaged
 from .files import PathLike, atomic_write
 
 MAX_BYTES = 2_000_000_000
@@ -47,8 +48,9 @@ def write_component(path: PathLike, root: Component) -> None:
     """Write a component tree. Entries carry a fixed date, so the same content is always the same bytes.
 
     Raises:
-        InputError: If the file cannot be written. An earlier file then stays as it was.
+        InputError: If the file cannot be written, or is that of a ready model. An earlier file then stays as it was.
     """
+    refuse_packaged(path)
     with atomic_write(path) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), msgspec.json.format(msgspec.json.encode(_header_of(root))))
         for name, array in _arrays_of(root):

@@ -4,9 +4,11 @@ import hashlib
 import os
 import re
 import shutil
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from ..limits import MAX_TEXT_BYTES
@@ -72,6 +74,16 @@ def read_text(path: Path) -> str:
             return path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError as error:
             raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 (in a spreadsheet: 'CSV UTF-8')") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Read a TOML file. Raises `InputError` as `read_text` does, and for wrong syntax."""
+    text = read_text(path)
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        hint = "; put a text with backslashes in single quotes" if "\\" in text else ""
+        raise InputError(f"{path}: not valid TOML: {error}{hint}") from error
 
 
 def unique_path(folder: Path, prefix: str, suffix: str = "") -> Path:

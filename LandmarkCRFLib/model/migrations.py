@@ -96,8 +96,19 @@ def _model_1_to_2(old: Component) -> Component:
         alternative_penalties=(0.25, 0.5, 1, 1, 2, 2, 4, 4, 8, 8),
     )
     fields = {key: old.fields[key] for key in ("names", "channels", "unit", "expected", "removed")}
-    both = {"plan": Component("plan", 1, old.fields["plan"]), "predictor": predictor}
-    return Component(old.format, 2, fields | {"dimension": len(plan.reach), "plane": None}, {}, both)
+    top = {"card": empty_card_1(), "plan": Component("plan", 1, old.fields["plan"]), "predictor": predictor}
+    return Component(old.format, 2, fields | {"dimension": len(plan.reach), "plane": None}, {}, top)
+
+
+def empty_card_1() -> Component:
+    """The card of a model or a segmenter from before there were cards."""
+    texts = (
+        *("title", "description", "anatomy", "modality", "view", "pixel_size", "author", "licence", "data", "credit"),
+        *("accuracy", "expected", "date", "library_version"),
+    )
+    return Component(
+        "card", 1, dict.fromkeys(texts, "") | {"cases": 0, "patients": 0, "definitions": {}, "picture": None}
+    )
 
 
 def _part(

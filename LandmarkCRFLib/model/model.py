@@ -1,7 +1,7 @@
 """A trained model: its predictor, and what it says about itself."""
 
-from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
@@ -16,6 +16,7 @@ from ..io.archive import write_component
 from ..io.files import PathLike
 from ..io.signatures import FileVersion
 from ..planning.plan import Plan
+from .card import Card, CardSource
 from .predictor import Predictor
 from .result import Result, checked_conservative
 
@@ -31,7 +32,7 @@ class Expected(msgspec.Struct, frozen=True):
 
 
 class ModelHeader(Schema, frozen=True):
-    """The root of a model file. Its parts are the plan and the predictor."""
+    """The root of a model file. Its parts are the card, the plan and the predictor."""
 
     FORMAT = "landmarkcrf-model"
     VERSION = 2
@@ -61,6 +62,7 @@ class Model:
         expected: Its accuracy out of fold.
         removed: How many potentials of each kind learning took out.
         predictor: The trained components.
+        card: What it is for, who made it from what, and how well it does.
         checkpoint: The file that its network's training can be resumed from, until `save` deletes it.
     """
 
@@ -74,6 +76,7 @@ class Model:
     expected: Expected
     removed: dict[str, int]
     predictor: Predictor
+    card: Card = field(default_factory=Card)
     checkpoint: FileVersion | None = None
 
     def __repr__(self) -> str:
@@ -116,6 +119,30 @@ class Model:
         conservative = checked_conservative(conservative)
         return self.predictor.predict(scan_for(self, source, spacing_mm), conservative)
 
+    def describe_expected(self) -> str:
+        """`expected` as one line, in millimetres where the pixel size is known."""
+        expected, scale, unit = self.expected, self.mm_per_unit or 1, "mm" if self.mm_per_unit else "px"
+        error = "" if expected.mean_error is None else f", mean error {expected.mean_error * scale:.3g} {unit}"
+        return (
+            f"{expected.success:.1f} % of landmarks right within {self.plan.radius * scale:.3g} {unit}{error} "
+            f"(out of fold, {expected.cases} case{'' if expected.cases == 1 else 's'})"
+        )
+
+    def with_card(self, card: CardSource | None = None, **fields: Any) -> "Model":
+        """The same model with other fields in its card. Those that are not given stay; see docs/cards.md.
+
+        Args:
+            card: A TOML file, a mapping or a `Card`.
+            **fields: Further fields, such as `title` or `definitions`. An empty text clears one.
+
+        Returns:
+            The model, which is not saved yet.
+
+        Raises:
+            InputError: If a key, a value, a landmark's name or the picture cannot be used.
+        """
+        return replace(self, card=self.card.changed(card, self.names).changed(fields, self.names))
+
     def save(self, path: PathLike) -> None:
         """Write the model to a file, in the current format, and then delete the `checkpoint` of its training.
 
@@ -128,7 +155,7 @@ class Model:
         header = ModelHeader(
             self.names, self.channels, self.unit, self.plane, self.dimension, self.expected, self.removed
         )
-        parts = {"plan": Component.of(self.plan), "predictor": self.predictor.save()}
+        parts = {"card": Component.of(self.card), "plan": Component.of(self.plan), "predictor": self.predictor.save()}
         write_component(path, Component.of(header, parts=parts))
         if self.checkpoint:
             self.checkpoint.delete_if_unchanged()

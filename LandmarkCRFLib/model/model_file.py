@@ -3,6 +3,8 @@
 from ..io.archive import open_component
 from ..io.files import PathLike
 from ..planning.plan import Plan
+from ..ready import model_path
+from .card import Card
 from .migrations import MIGRATIONS
 from .model import Model, ModelHeader
 from .predictor import Predictor
@@ -12,7 +14,7 @@ def load_model(path: PathLike) -> Model:
     """Read a model. It runs no code from the file, and checks every shape and index before compiled code reads them.
 
     Args:
-        path: A file that `Model.save` of this or an earlier release wrote. It is not changed.
+        path: A file that `Model.save` of this or an earlier release wrote, or a ready model's name.
 
     Returns:
         The model, which gives the answers that it gave when it was saved.
@@ -21,12 +23,12 @@ def load_model(path: PathLike) -> Model:
         InputError: If the file is unreadable, damaged or from a later release, or if the model needs PyTorch or a
             potential that is not installed.
     """
-    with open_component(path, ModelHeader.FORMAT, MIGRATIONS) as stored:
+    with open_component(model_path(path), ModelHeader.FORMAT, MIGRATIONS) as stored:
         header = stored.config(ModelHeader)
         if len(set(header.names)) < len(header.names):
             raise ValueError("two of its landmarks have the same name")
-        plan = stored.parts["plan"].config(Plan)
+        plan, card = stored.parts["plan"].config(Plan), Card.load(stored.parts["card"])
         predictor = Predictor.load(stored.parts["predictor"], header.names, len(header.channels), header.dimension)
     return Model(
-        header.names, header.channels, header.unit, header.plane, plan, header.expected, header.removed, predictor
+        header.names, header.channels, header.unit, header.plane, plan, header.expected, header.removed, predictor, card
     )

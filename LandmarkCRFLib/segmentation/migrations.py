@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import msgspec
 
 from ..components import Component, Migrations
+from ..model.migrations import empty_card_1
 
 
 class _PlanV1(msgspec.Struct):
@@ -36,6 +37,7 @@ def _segmenter_1_to_2(old: Component) -> Component:
         "offsets": old.arrays["layout/offsets"],
     }
     parts = {
+        "card": empty_card_1(),
         "placement": part(
             "patch-placement",
             placement_arrays,

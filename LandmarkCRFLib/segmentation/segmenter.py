@@ -1,8 +1,8 @@
 """A trained segmenter: from an image and its landmarks to masks."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from ..io.archive import write_component
 from ..io.files import PathLike
 from ..io.signatures import FileVersion
 from ..limits import MAX_COORDINATE
+from ..model.card import Card, CardSource
 from ..names import name_key, some_of
 from .intensity import HistogramMatcher
 from .measures import Measures, measure
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 class Segmenter:
     """Segments the structure around each landmark. `train_segmenter` and `load_segmenter` make one.
 
-    Each field from `placement` to `training` is stored as the part of the file that has its name.
+    Each field from `placement` to `card` is stored as the part of the file that has its name.
     """
 
     noun: ClassVar[str] = "segmenter"
@@ -49,6 +50,7 @@ class Segmenter:
     projection: ProjectionConfig
     measures: MeasureConfig
     training: TrainingRecord
+    card: Card = field(default_factory=Card)
     checkpoint: FileVersion | None = None  # that its training can be resumed from, until `save` deletes it
 
     def __repr__(self) -> str:
@@ -191,8 +193,23 @@ class Segmenter:
         if not self.knows_any(model.names):
             raise InputError(f"{name}: the model finds none of the segmenter's landmarks ({some_of(self.names)})")
 
+    def with_card(self, card: CardSource | None = None, **fields: Any) -> "Segmenter":
+        """The same segmenter with other fields in its card. Those that are not given stay; see docs/cards.md.
+
+        Args:
+            card: A TOML file, a mapping or a `Card`.
+            **fields: Further fields, such as `title` or `definitions`. An empty text clears one.
+
+        Returns:
+            The segmenter, which is not saved yet.
+
+        Raises:
+            InputError: If a key, a value, a landmark's name or the picture cannot be used.
+        """
+        return replace(self, card=self.card.changed(card, self.landmarks).changed(fields, self.landmarks))
+
     def save(self, path: PathLike) -> None:
-        """Write the segmenter to one file, which holds no image, case name, path or code. Then delete `checkpoint`.
+        """Write the segmenter to one file, which holds no scan, case name, path or code. Then delete `checkpoint`.
 
         Args:
             path: The file, by convention ending in .lcrf.
@@ -207,6 +224,7 @@ class Segmenter:
     def to_component(self) -> Component:
         """The stored form."""
         parts = {
+            "card": Component.of(self.card),
             "placement": self.placement.save(),
             "patch": Component.of(self.patch),
             "intensity": self.intensity.save(),
@@ -231,6 +249,7 @@ class Segmenter:
             projection=parts["projection"].config(ProjectionConfig),
             measures=parts["measures"].config(MeasureConfig),
             training=parts["training"].config(TrainingRecord),
+            card=Card.load(parts["card"]),
         )
 
     def _points(self, positions: Positions, geometry: Geometry) -> np.ndarray:

@@ -8,9 +8,11 @@ from ..data.check import refuse_if_wrong
 from ..data.dataset import Dataset
 from ..io.files import PathLike
 from ..io.signatures import FileVersion
+from ..model.card import CardSource
 from ..networks.availability import require_torch
 from ..progress import Progress, part, silent
 from ..settings import require_valid_seed
+from ..training.card import training_card
 from .placement import fit_placement
 from .plan import SegmenterPlan, TrainingRecord, checked, make_plan
 from .schemas import MeasureConfig, ProjectionConfig, SegmenterConfig
@@ -24,6 +26,7 @@ def train_segmenter(
     dataset: Dataset,
     *,
     settings: Mapping[str, Any] | None = None,
+    card: CardSource | None = None,
     seed: int = 0,
     progress: Progress = silent,
     checkpoint: PathLike | None = None,
@@ -35,6 +38,7 @@ def train_segmenter(
     Args:
         dataset: The training cases. Those without masks are left out.
         settings: Values that override the plan; docs/segmentation.md lists them.
+        card: The author's fields of its card, as a TOML file, a mapping or a `Card`; see docs/cards.md.
         seed: Of the initial weights, the sampling and the augmentation.
         progress: Called with the current stage and the fraction done.
         checkpoint: A file for the state of training, from which an interrupted run resumes. The segmenter's
@@ -49,13 +53,15 @@ def train_segmenter(
         TorchMissingError: If PyTorch is not installed.
         SettingError: If a setting is unknown or out of range.
         CheckpointError: If a file at `checkpoint` is not a checkpoint of this run.
-        InputError: If the data is wrong or has no usable mask, or training diverges. The others are kinds of it.
+        InputError: If the data or the card is wrong, no mask is usable, or training diverges. The others are kinds
+            of it.
     """
     require_torch("Training a segmenter")
     require_valid_seed(seed)
     started, given = clock(), checked(settings)
     findings = refuse_if_wrong(dataset)
     landmarks, structures = read_structures(dataset, part(progress, 0, 0.01))
+    filled_card = training_card(dataset.subset(dict.fromkeys(structure.case for structure in structures)), card)
     placement = fit_placement(structures)
     plan = make_plan(structures, placement, given)
     if on_warning:  # only now, so that a refusal above is the only message
@@ -82,5 +88,6 @@ def train_segmenter(
         projection=ProjectionConfig(keep_largest_component=plan.one_piece),
         measures=MeasureConfig(),
         training=TrainingRecord(plan, steps),
+        card=filled_card,
         checkpoint=FileVersion(checkpoint) if checkpoint else None,
     )

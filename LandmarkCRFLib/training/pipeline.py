@@ -20,6 +20,7 @@ from ..data.dataset import Dataset
 from ..executors import LOCAL, Executor
 from ..io.files import PathLike
 from ..io.signatures import FileVersion
+from ..model.card import Card, CardSource
 from ..model.model import Model
 from ..model.predictor import Predictor, PredictorConfig
 from ..planning.fingerprint import Fingerprint
@@ -30,6 +31,7 @@ from ..pose.training import train_pose_search
 from ..progress import Progress, part, silent
 from ..settings import require_valid_seed
 from .calibration import calibrate
+from .card import training_card
 from .crf import CrfPlan, LearnedCrf, train_crf
 from .examples import read_examples
 from .expected import expected_accuracy
@@ -43,11 +45,12 @@ _READING_COST, _POSE_COST, _PRECISION_COST, _CRF_COST = 2, 12, 16, 12
 
 
 class Setup(NamedTuple):
-    """A checked data set, with its fingerprint and its plan."""
+    """A checked data set, with its fingerprint, its plan and the model's card so far."""
 
     dataset: Dataset
     fingerprint: Fingerprint
     plan: Plan
+    card: Card
 
 
 class Appearance(NamedTuple):
@@ -63,6 +66,7 @@ def train(
     dataset: Dataset,
     *,
     settings: Mapping[str, Any] | None = None,
+    card: CardSource | None = None,
     seed: int = 0,
     progress: Progress = silent,
     checkpoint: PathLike | None = None,
@@ -73,7 +77,8 @@ def train(
     Args:
         dataset: Every case of it is used.
         settings: Values in place of the automatic plan's; see docs/settings.md.
-        seed: With trees, one seed gives one model.
+        card: The author's fields of its card, as a TOML file, a mapping or a `Card`; see docs/cards.md.
+        seed: With trees, one seed gives one model, but for the date in its card.
         progress: Called with the stage's name and the finished share. An exception raised there stops the work.
         checkpoint: The file in which a network's training saves its state, and from which it resumes. The
             model's `save` deletes it.
@@ -83,27 +88,31 @@ def train(
         The model, which is not saved yet.
 
     Raises:
-        InputError: If the data, a setting, the seed or the checkpoint cannot be used.
+        InputError: If the data, a setting, the card, the seed or the checkpoint cannot be used.
     """
     require_valid_seed(seed)
     progress("Checking the data", 0.0)
-    return fit_model(prepare(dataset, settings), seed, progress, checkpoint, executor)
+    return fit_model(prepare(dataset, settings, card=card), seed, progress, checkpoint, executor)
 
 
 def prepare(
-    dataset: Dataset, settings: Mapping[str, Any] | None, on_warning: Callable[[str], object] | None = None
+    dataset: Dataset,
+    settings: Mapping[str, Any] | None,
+    on_warning: Callable[[str], object] | None = None,
+    card: CardSource | None = None,
 ) -> Setup:
-    """Check the data, fingerprint it and make the plan. `on_warning` gets what the check finds doubtful.
+    """Check the data, fingerprint it, and make the plan and the card. `on_warning` gets what the check doubts.
 
     Raises:
         SettingError: If one of `settings` cannot be used.
-        InputError: If the check finds an error.
+        InputError: If the check finds an error, or `card` cannot be used.
     """
     for finding in refuse_if_wrong(dataset):
         if on_warning:
             on_warning(str(finding))
     fingerprint = Fingerprint.of(dataset)
-    return Setup(dataset, fingerprint, plan_from_fingerprint(dataset, fingerprint, settings or {}))
+    plan = plan_from_fingerprint(dataset, fingerprint, settings or {})
+    return Setup(dataset, fingerprint, plan, training_card(dataset, card))
 
 
 def fit_model(setup: Setup, seed: int, progress: Progress, checkpoint: PathLike | None, executor: Executor) -> Model:
@@ -131,7 +140,7 @@ def fit_crf_stages(
     setup: Setup, appearance: Appearance, seed: int, progress: Progress, executor: Executor = LOCAL
 ) -> Model:
     """Learn the CRF; run it out of fold to choose what to impute, calibrate and measure; and assemble the model."""
-    (dataset, _, plan), plans, (_, pose_search, fitted, precision) = setup, split_plan(setup.plan), appearance
+    (dataset, _, plan, card), plans, (_, pose_search, fitted, precision) = setup, split_plan(setup.plan), appearance
     learning, decoding, finishing, calibrating = _parts(progress, 70, 12, 14, 4)
     crf = _learn_crf(appearance, dataset.names, plans.crf, seed, learning, executor)
     selected, steps = crf.selection
@@ -161,9 +170,10 @@ def fit_crf_stages(
         regularization_weight=selected.regularization_weight,
         learning_steps=steps,
     )
-    return Model(
+    model = Model(
         dataset.names, dataset.channels, dataset.unit, dataset.plane, as_trained, expected, crf.removed, predictor
     )
+    return replace(model, card=msgspec.structs.replace(card, expected=model.describe_expected()))
 
 
 def _learn_crf(

@@ -16,6 +16,7 @@ from LandmarkCRFLib.data.phantoms import segmented_phantom
 from LandmarkCRFLib.io.archive import write_component
 from LandmarkCRFLib.segmentation import schemas
 from LandmarkCRFLib.segmentation.plan import TrainingRecord
+from LandmarkCRFLib.segmentation.segmenter_file import read_summary
 
 SCHEMAS = [one for one in vars(schemas).values() if isinstance(one, type) and Schema in one.__bases__]
 
@@ -98,7 +99,7 @@ def answers():
 
 def test_the_tables_above_name_every_stored_field(segmenter):
     parts = segmenter.to_component().parts
-    stored = {(part, name) for part in parts.keys() - {"training"} for name in parts[part].fields}
+    stored = {(part, name) for part in parts.keys() - {"training", "card"} for name in parts[part].fields}
     assert {change[:2] for change in changes(OTHER_VALUES) + changes(PINNED_BY_ARRAYS) + changes(ONLY_IN_3D)} == stored
 
 
@@ -221,3 +222,13 @@ def test_importing_the_loader_and_the_trainer_does_not_import_torch():
         "import sys, LandmarkCRFLib as lcrf; lcrf.load_segmenter, lcrf.train_segmenter; print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_the_card_counts_the_masked_cases_and_is_stored(files, quick, tmp_path):
+    dataset = lcrf.read_dataset(files / "cases")
+    dataset = dataset.subset([*dataset.cases[:3], replace(dataset.cases[3], labels=None)])
+    trained = lcrf.train_segmenter(dataset, settings=quick | {"steps": 1}, card={"title": "Discs"})
+    trained.with_card(definitions={"L5-S1": "The lowest"}).save(tmp_path / "discs.lcrf")
+    card = lcrf.load_segmenter(tmp_path / "discs.lcrf").card
+    assert (card.title, card.cases, card.definitions) == ("Discs", 3, {"L5-S1": "The lowest"})
+    assert read_summary(tmp_path / "discs.lcrf").card == card

@@ -52,7 +52,8 @@ def test_one_seed_gives_one_model_whatever_the_thread_count(flat_cases, tmp_path
     saved = []
     for threads, seed in ((1, 7), (3, 7), (3, 8)):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
-        lcrf.train(flat_cases, settings=QUICK | {"search": "quick"}, seed=seed).save(tmp_path / "model.lcrf")
+        model = lcrf.train(flat_cases, settings=QUICK | {"search": "quick"}, seed=seed, card={"date": "2027-01-04"})
+        model.save(tmp_path / "model.lcrf")
         saved.append((tmp_path / "model.lcrf").read_bytes())
     assert saved[0] == saved[1] != saved[2]
 

@@ -23,7 +23,7 @@ RARE_PICTURE_SUFFIXES = {".jpe", ".jfif", ".webp", *_JPEG_2000_SUFFIXES, ".pbm",
 PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", *RARE_PICTURE_SUFFIXES}
 
 _READERS = {"JPEG": "JPEGImageIO", "PNG": "PNGImageIO", "BMP": "BMPImageIO", "TIFF": "TIFFImageIO"}
-_FORMATS = [*_READERS, "WEBP", "JPEG2000", "PPM"]
+PICTURE_FORMATS = [*_READERS, "WEBP", "JPEG2000", "PPM"]
 _ORIENTATION, _PHOTOMETRIC, _COMPRESSION, _STRIP_OFFSETS, _TILE_OFFSETS = 274, 262, 259, 273, 324  # TIFF and EXIF tags
 _DEFLATE = (8, 32946)  # values of the compression tag
 _PNG_MAGIC = b"\x89PNG"
@@ -90,7 +90,7 @@ def _deflate_streams(path: Path) -> list[int]:
 
 
 def _open(path: Path) -> PIL.Image.Image:
-    return PIL.Image.open(path, formats=_FORMATS)
+    return PIL.Image.open(path, formats=PICTURE_FORMATS)
 
 
 def _too_large(path: Path) -> InputError:
