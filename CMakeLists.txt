@@ -75,15 +75,19 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/batches/review.py
     LandmarkCRFLib/batches/run.py
     LandmarkCRFLib/batches/segment.py
+    LandmarkCRFLib/batches/store.py
     LandmarkCRFLib/batches/tables.py
     LandmarkCRFLib/cli/__init__.py
     LandmarkCRFLib/cli/__main__.py
+    LandmarkCRFLib/cli/card.py
     LandmarkCRFLib/cli/check.py
     LandmarkCRFLib/cli/console.py
     LandmarkCRFLib/cli/demo.py
     LandmarkCRFLib/cli/evaluate.py
+    LandmarkCRFLib/cli/example.py
     LandmarkCRFLib/cli/inspect.py
     LandmarkCRFLib/cli/main.py
+    LandmarkCRFLib/cli/models.py
     LandmarkCRFLib/cli/options.py
     LandmarkCRFLib/cli/predict.py
     LandmarkCRFLib/cli/segment.py
@@ -159,6 +163,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/evaluation/inspection.py
     LandmarkCRFLib/evaluation/metrics.py
     LandmarkCRFLib/evaluation/overlap.py
+    LandmarkCRFLib/evaluation/overlay.py
     LandmarkCRFLib/evaluation/page.py
     LandmarkCRFLib/evaluation/page_pictures.py
     LandmarkCRFLib/evaluation/page_template.py

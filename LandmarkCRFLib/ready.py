@@ -8,6 +8,7 @@ from pathlib import Path
 from .errors import InputError
 
 READY_FOLDER = Path(__file__).resolve().parent / "model" / "ready"
+_FILES = ("model.lcrf", "segmenter.lcrf", "example.nii.gz")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class ReadyModel:
         model: The model's file.
         segmenter: The segmenter's file.
         example: The image.
+        example_credit: Its source and licence, to be shown with it.
     """
 
     name: str
@@ -27,15 +29,18 @@ class ReadyModel:
     model: Path
     segmenter: Path
     example: Path
+    example_credit: str = ""
 
 
-def _packaged(name: str, title: str) -> ReadyModel:
-    folder = READY_FOLDER / name
-    return ReadyModel(name, title, folder / "model.lcrf", folder / "segmenter.lcrf", folder / "example.nii.gz")
+def _packaged(name: str, title: str, example_credit: str) -> ReadyModel:
+    model, segmenter, example = (READY_FOLDER / name / file for file in _FILES)
+    return ReadyModel(name, title, model, segmenter, example, example_credit)
 
+
+_SPIDER = "Scan adapted from SPIDER (van der Graaf et al., doi:10.1038/s41597-024-03090-w), CC BY 4.0."
 
 READY_MODELS: Mapping[str, ReadyModel] = {
-    each.name: each for each in [_packaged("lumbar-mr", "Lumbar discs in sagittal MR")]
+    each.name: each for each in [_packaged("lumbar-mr", "Lumbar discs in sagittal MR", _SPIDER)]
 }
 
 

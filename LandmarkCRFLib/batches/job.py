@@ -53,6 +53,7 @@ class CaseOutput(NamedTuple):
     contents: Sequence[Content]  # in the order of `Job.file_names`
     record: Record
     pixels: str
+    included: Sequence["CaseOutput"] = ()  # in the order of `Job.included`
 
 
 class Job(ABC):
@@ -66,6 +67,14 @@ class Job(ABC):
     @abstractmethod
     def channels(self) -> Sequence[str]:
         """The names of the image channels that the job reads, in order."""
+
+    @property
+    def included(self) -> Sequence["Job"]:
+        """The jobs whose results `compute` gives too. Those are stored as if these jobs had run themselves."""
+        return ()
+
+    def require_usable(self, folder: Path) -> None:  # noqa: B027
+        """Raise `InputError` if the job's files must not be written to `folder`."""
 
     @abstractmethod
     def dependencies(self) -> object:

@@ -7,6 +7,7 @@ from pathlib import Path
 from ..data.cases import Case, CaseFinder
 from ..data.outputs import FOLDS_FILE, LANDMARKS_FILE, TPS_FILE, OutputFolder, Prediction, landmarks_table, markups_name
 from ..data.pins import read_pins
+from ..data.scan import Scan
 from ..data.validation import read_for, require_any_fit
 from ..errors import InputError
 from ..evaluation.batch import prediction_of
@@ -17,8 +18,9 @@ from ..io.content import Content
 from ..io.files import PathLike, safe_name, suffix_of
 from ..model.model import Model
 from ..model.model_file import load_model
-from ..model.result import checked_conservative
+from ..model.result import Result, checked_conservative
 from ..progress import Progress, silent
+from ..ready import model_path
 from .identity import pixel_digest
 from .job import CaseOutput, Job, LoadedFile, Task
 from .journal_format import PREDICT_JOURNAL, Entry, Record
@@ -48,7 +50,7 @@ def predict_batch(
     the results of earlier calls.
 
     Args:
-        model_file: The path of the model.
+        model_file: The path of the model, or a ready model's name.
         inputs: One path or several: images, DICOM folders, folders of images, or data sets.
         output: The folder for the results, which is created if needed.
         split: Takes only this split of the data sets that have splits.
@@ -71,7 +73,9 @@ def predict_batch(
         InputError: The model, an option or the output folder cannot be used, none of several cases fits the model, or
             a result cannot be written.
     """
-    job = _PredictionJob(LoadedFile(model_file, load_model), checked_conservative(conservative), heatmaps, tps)
+    job = PredictionJob(
+        LoadedFile(model_path(model_file), load_model), checked_conservative(conservative), heatmaps, tps
+    )
     if tps and job.model.loaded.dimension != 2:
         raise InputError(f"{model_file}: is for volumes, and TPS holds points on two-dimensional images")
     run = BatchRun(executor, progress, on_failure, on_warning)
@@ -79,58 +83,72 @@ def predict_batch(
         return run.batch
     if len(cases) > 1:
         require_any_fit(job.model.loaded, cases)
-    folder = OutputFolder(output, cases)
-    if (folder.folder / FOLDS_FILE).exists():
-        raise InputError(f"{output}: holds a cross-validation, whose table would be lost; choose another output folder")
-    known_names = run.open(job, cases, folder)
+    known_names = run.open(job, cases, OutputFolder(output, cases))
     return run.process(_pinned_tasks(Path(pin), cases, known_names) if pin else list(map(Task, cases)))
 
 
 @dataclass(frozen=True)
-class _PredictionJob(Job):
+class PredictionJob(Job):
+    """Finds the landmarks of a case, with the options of `predict_batch`."""
+
     stage = "Predicting"
     journal_file = PREDICT_JOURNAL
     tables = (LANDMARKS_FILE, TPS_FILE)
 
     model: LoadedFile[Model]
-    conservative: float
-    heatmaps: bool
-    tps: bool
+    conservative: float = 0.0
+    heatmaps: bool = False
+    tps: bool = False
 
     @property
     def channels(self) -> Sequence[str]:
+        """The model's."""
         return self.model.loaded.channels
 
+    def require_usable(self, folder: Path) -> None:
+        """Refuse the folder of a cross-validation, which has a `landmarks.csv` too."""
+        if (folder / FOLDS_FILE).exists():
+            raise InputError(
+                f"{folder}: holds a cross-validation, whose table would be lost; choose another output folder"
+            )
+
     def dependencies(self) -> object:
+        """The model's digest and `conservative`."""
         return self.model.digest, float(self.conservative)
 
     def file_names(self, case: str) -> list[str]:
+        """The markups, and any heatmaps."""
         landmarks = self.model.loaded.names if self.heatmaps else ()
         return [markups_name(case), *(f"heatmaps/{safe_name(case)}/{safe_name(name)}.nrrd" for name in landmarks)]
 
     def asks_for(self, table: str) -> bool:
+        """Every table but the TPS file, which needs `tps`."""
         return self.tps or table != TPS_FILE
 
     def table_text(self, table: str, entries: Iterable[Entry]) -> Iterator[str] | None:
+        """`landmarks.csv`, or the TPS file if all cases are two-dimensional."""
         if table == LANDMARKS_FILE:
             return landmarks_table(_Predictions(entries))
         return _tps_specimens(entries) if all(one.geometry.dimension == 2 for one in _Predictions(entries)) else None
 
     def could_have_made(self, record: Record) -> bool:
+        """Whether it has the model's landmarks and dimension."""
         model, one = self.model.loaded, record.prediction
         return one is not None and (tuple(one.names), one.geometry.dimension) == (tuple(model.names), model.dimension)
 
     def compute(self, task: Task) -> CaseOutput:
+        """Predict, and solve again with the task's pins."""
         model, case = self.model.loaded, task.case
         scan = read_for(model, case)
         result = model.predict(scan, conservative=self.conservative)
         if task.pins:
             result = result.resolve(read_pins(task.pins, model.names, result.geometry, case))
-        prediction = prediction_of(case, result)
-        contents: list[Content] = [
-            prediction.markups_text(),
-            *map(result.heatmap, model.names if self.heatmaps else ()),
-        ]
+        return self.output_of(case, scan, result)
+
+    def output_of(self, case: Case, scan: Scan, result: Result) -> CaseOutput:
+        """What is stored of the `result` for the `scan` of `case`."""
+        prediction, heatmaps = prediction_of(case, result), self.model.loaded.names if self.heatmaps else ()
+        contents: list[Content] = [prediction.markups_text(), *map(result.heatmap, heatmaps)]
         return CaseOutput(contents, Record(prediction, result.proven), pixel_digest(scan))
 
 

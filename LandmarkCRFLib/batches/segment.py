@@ -1,7 +1,7 @@
 """Running a segmenter over many images, and writing the results to an output folder."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,6 @@ from ..data.outputs import OutputFolder, masks_name
 from ..data.scan import Scan
 from ..data.validation import read_for, require_any_fit
 from ..errors import InputError
-from ..evaluation.batch import prediction_of
 from ..evaluation.segment_scoring import require_known_landmark
 from ..executor_base import UnnamedItemError
 from ..executors import LOCAL, Executor
@@ -21,11 +20,13 @@ from ..model.model import Model
 from ..model.model_file import load_model
 from ..names import name_key, some_of
 from ..progress import Progress, silent
+from ..ready import model_path, ready_model, segmenter_path
 from ..segmentation.measures import Measures, segments_table
 from ..segmentation.segmenter_file import load_segmenter
 from .identity import pixel_digest
 from .job import CaseOutput, Job, LoadedFile, Task
 from .journal_format import SEGMENT_JOURNAL, Entry, Record
+from .predict import PredictionJob
 from .review import REVIEW_FILE
 from .run import Batch, BatchRun, MessageCallback, paths_of
 
@@ -45,6 +46,7 @@ def segment_batch(
     split: str | None = None,
     spacing_mm: float | None = None,
     model_file: PathLike | None = None,
+    annotated: bool = False,
     executor: Executor = LOCAL,
     progress: Progress = silent,
     on_failure: MessageCallback | None = None,
@@ -52,14 +54,18 @@ def segment_batch(
 ) -> Batch:
     """Segment many images, and write the files of `landmarkcrf segment`. It resumes as `predict_batch` does.
 
+    With a model, it also writes the files of `predict_batch`.
+
     Args:
-        segmenter_file: The path of the segmenter.
+        segmenter_file: The path of the segmenter, or a ready model's name.
         inputs: One path or several: images, DICOM folders, folders of images, or data sets.
         output: The folder for the results, which is created if needed.
         split: Takes only this split of the data sets that have splits.
         spacing_mm: The pixel size of the inputs that have none in their header or `cases.csv`.
-        model_file: The model that finds the landmarks. None takes the inputs' annotations; then no case has a
-            confidence, and no `review.csv` is created.
+        model_file: The path or the name of the model that finds the landmarks. None takes the ready model that
+            `segmenter_file` names, or else the inputs' annotations.
+        annotated: Takes the inputs' annotations also for a ready model. With annotations, no case has a confidence,
+            and no `review.csv` is created.
         executor: Where the cases are computed; see `executor_for`.
         progress: Called after each case, if there are several. An exception from it interrupts the batch.
         on_failure: Called with one line for each input or case that fails.
@@ -74,12 +80,16 @@ def segment_batch(
         InputError: The segmenter, the model or the output folder cannot be used, none of several cases fits them,
             there is neither a model nor an annotation, or a result cannot be written.
     """
+    if annotated and model_file:
+        raise InputError("the landmarks come from a model or from the annotations, not from both")
+    if ready_model(segmenter_file) and not (model_file or annotated):
+        model_file = segmenter_file
     run, paths = BatchRun(executor, progress, on_failure, on_warning), paths_of(inputs)
     if not (cases := run.find_cases(paths, split, spacing_mm)):
         return run.batch
     folder = OutputFolder(output, cases, [SEGMENTS_FILE])
-    segmenter = LoadedFile(segmenter_file, load_segmenter)
-    if model := LoadedFile(model_file, load_model) if model_file else None:
+    segmenter = LoadedFile(segmenter_path(segmenter_file), load_segmenter)
+    if model := LoadedFile(model_path(model_file), load_model) if model_file else None:
         segmenter.loaded.require_compatible(model.loaded, model_file)
     if len(cases) > 1:
         require_any_fit(segmenter.loaded, cases)
@@ -103,6 +113,10 @@ class _SegmentationJob(Job):
     @property
     def channels(self) -> Sequence[str]:
         return self.segmenter.loaded.channels
+
+    @property
+    def included(self) -> Sequence[PredictionJob]:
+        return [PredictionJob(self.model)] if self.model else []
 
     def dependencies(self) -> object:
         return self.segmenter.digest, self.model and self.model.digest
@@ -129,17 +143,19 @@ class _SegmentationJob(Job):
         positions: Positions
         if model := self.model and self.model.loaded:
             is_same_scan = (model.channels, model.unit) == (segmenter.channels, segmenter.unit)
-            result = model.predict(scan if is_same_scan else read_for(model, case))
-            positions, prediction, proven = result.positions, prediction_of(case, result), result.proven
+            models_scan = scan if is_same_scan else read_for(model, case)
+            result = model.predict(models_scan)
+            positions, included = result.positions, [job.output_of(case, models_scan, result) for job in self.included]
         else:
-            positions, prediction, proven = self._annotated_positions(task, scan), None, True
+            positions, included = self._annotated_positions(task, scan), []
         masks = segmenter.segment(scan, positions)
         given = {name_key(name): position for name, position in positions.items()}
         placed = {name: bool(given[name_key(name)]) for name in segmenter.names if name_key(name) in given}
         measures = {
             name: (size, height, unit) for name, (size, height, unit) in segmenter.measure(masks, positions).items()
         }
-        return CaseOutput([masks], Record(prediction, proven, placed, measures), pixel_digest(scan))
+        record = replace(included[0].record if included else Record(), placed=placed, measures=measures)
+        return CaseOutput([masks], record, pixel_digest(scan), included)
 
     def _annotated_positions(self, task: Task, scan: Scan) -> Positions:
         segmenter, listed = self.segmenter.loaded, task.landmarks

@@ -30,6 +30,12 @@ def one_line(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
+def print_lines(text: str) -> None:
+    """Print each line of `text` to standard output, escaped as by `one_line`."""
+    for line in text.splitlines():
+        click.echo(one_line(line))
+
+
 def _say(message: str) -> None:
     erase_progress_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
     click.echo(erase_progress_bar + one_line(message), err=True)

@@ -32,11 +32,10 @@ def evaluate(
     """Score a model on annotated images. A segmenter in its place is scored at the annotated landmarks."""
     from ..data.dataset import read_split
     from ..evaluation.study import evaluation_study
-    from ..io.archive import format_of
     from ..model.model_file import load_model
-    from ..segmentation.segmenter_file import FORMAT, load_segmenter
+    from ..segmentation.segmenter_file import load_segmenter
 
-    if segmenter_file is None and format_of(model_file) == FORMAT:
+    if segmenter_file is None and options.is_segmenter(model_file):
         model, segmenter_file = None, model_file
     else:
         model = load_model(model_file)
@@ -57,6 +56,7 @@ def evaluate(
 @click.option("--folds", metavar="K", type=int, help="How many folds, unless there is a fold column. Default: 5.")
 @click.option("-o", "--output", metavar="DIR", type=options.PATH, required=True, help="Where the report goes.")
 @options.config_option
+@options.card_option
 @options.seed_option
 @options.radius_option
 @click.option("--segmenter", is_flag=True, help="Also train and score a segmenter in each fold.")
@@ -68,6 +68,7 @@ def crossval(
     folds: int | None,
     output: Path,
     config: Path | None,
+    card: Path | None,
     seed: int,
     radius: float | None,
     segmenter: bool,
@@ -93,11 +94,12 @@ def crossval(
     if segmenter_only:
         warn_or_refuse(dataset)
     else:
-        plan_after_check(dataset, settings, config)  # only to refuse early: each fold makes a plan of its own
+        plan_after_check(dataset, settings, config, card)  # only to refuse early: each fold makes its own plan
     with options.executor_for(cluster) as executor, progress_display() as progress:
         study = crossval_study(
             dataset, folds, output=output, model=not segmenter_only, segmenter=segmenter, settings=settings,
-            segmenter_settings=segmenter_settings, seed=seed, radius=radius, executor=executor, progress=progress,
+            segmenter_settings=segmenter_settings, card=card, seed=seed, radius=radius, executor=executor,
+            progress=progress,
         )  # fmt: skip
     _print_study(study, output)
 

@@ -9,11 +9,14 @@ from collections.abc import Sequence
 import click
 
 from ..errors import InputError
+from .card import card
 from .check import check
 from .console import report_error
 from .demo import demo
 from .evaluate import crossval, evaluate
+from .example import example
 from .inspect import inspect
+from .models import models
 from .predict import predict
 from .segment import segment
 from .train import train
@@ -23,12 +26,25 @@ INTERRUPTED = 130  # what shells report for Ctrl-C
 
 
 @click.group(
-    commands=[demo, check, train, predict, evaluate, crossval, inspect, train_segmenter, segment],
+    commands=[
+        example,
+        models,
+        demo,
+        check,
+        train,
+        predict,
+        evaluate,
+        crossval,
+        inspect,
+        card,
+        train_segmenter,
+        segment,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="landmarkcrf")
 def landmarkcrf() -> None:
-    """Learn to find anatomical landmarks from a few annotated images. Start with `landmarkcrf demo`.
+    """Learn to find anatomical landmarks from a few annotated images. Start with `landmarkcrf example`.
 
     Research software, not a medical device.
     """

@@ -25,6 +25,10 @@ training_split_option = click.option(
     "--split", metavar="S", help="A value of the split column, or 'all'. Default: train, if there are splits."
 )
 config_option = click.option("--config", metavar="FILE.toml", type=PATH, help="Values that override the plan.")
+card_option = click.option(
+    "--card", metavar="FILE.toml", type=PATH, help="What it is for and who made it: title, author, licence and more."
+)
+ready_segmenter_option = click.option("--segmenter", is_flag=True, help="Of a ready model, take its segmenter.")
 seed_option = click.option(
     "--seed", metavar="N", type=click.IntRange(0, 2**32 - 1), default=0, help="One seed gives one model. Default: 0."
 )
@@ -87,6 +91,14 @@ def read_settings(config: Path | None) -> dict[str, Any]:
     from ..io.files import read_toml
 
     return read_toml(config) if config else {}
+
+
+def is_segmenter(path: Path) -> bool:
+    """Whether the file at `path` says that it holds a segmenter."""
+    from ..io.archive import format_of
+    from ..segmentation.schemas import SegmenterConfig
+
+    return format_of(path) == SegmenterConfig.FORMAT
 
 
 def warn_of_left_out(dataset: "Dataset") -> None:

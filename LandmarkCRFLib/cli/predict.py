@@ -37,7 +37,8 @@ def predict(
 ) -> None:
     """Find a model's landmarks in new images.
 
-    An INPUT is an image, a DICOM folder, a folder of images or a data set. Run it again to resume.
+    MODEL is a file or a ready model's name. An INPUT is an image, a DICOM folder, a folder of images or a data set.
+    Run it again to resume.
     """
     from ..batches.predict import predict_batch
 

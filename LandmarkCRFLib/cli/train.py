@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--first", metavar="N", type=click.IntRange(min=1), help="Only the first N cases.")
 @click.option("--localizer", type=click.Choice(list(LOCALIZERS)), help="What recognizes the landmarks. Default: trees.")
 @options.config_option
+@options.card_option
 @options.seed_option
 @options.checkpoint_option
 @options.cluster_option
@@ -36,6 +37,7 @@ def train(
     first: int | None,
     localizer: str | None,
     config: Path | None,
+    card: Path | None,
     seed: int,
     checkpoint: Path | None,
     cluster: str | None,
@@ -49,7 +51,7 @@ def train(
     settings = options.read_settings(config) | ({"localizer": localizer} if localizer else {})
     dataset = read_split(folder, split, default="train")
     dataset = dataset.first(first or len(dataset))
-    setup = plan_after_check(dataset, settings, config)
+    setup = plan_after_check(dataset, settings, config, card)
     plan = setup.plan
     checkpoint = checkpoint_destination(checkpoint, output) if plan.network else None
     if cluster is not None and plan.search != "full":
@@ -80,12 +82,14 @@ def warn_or_refuse(dataset: "Dataset") -> None:
         warn(str(finding))
 
 
-def plan_after_check(dataset: "Dataset", settings: Mapping[str, Any], config: Path | None) -> "Setup":
-    """Show the data check's warnings, and plan. Raises InputError for wrong data or `settings`."""
+def plan_after_check(
+    dataset: "Dataset", settings: Mapping[str, Any], config: Path | None, card: Path | None
+) -> "Setup":
+    """Show the data check's warnings, and plan. Raises InputError for wrong data, `settings` or `card`."""
     from ..training.pipeline import prepare
 
     try:
-        return prepare(dataset, settings, warn)
+        return prepare(dataset, settings, warn, card)
     except SettingError as error:
         if config is None:
             raise

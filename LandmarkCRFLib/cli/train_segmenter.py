@@ -19,10 +19,17 @@ if TYPE_CHECKING:
 @click.option("-o", "--output", metavar="SEGMENTER", type=options.PATH, required=True, help="The segmenter's file.")
 @options.training_split_option
 @options.config_option
+@options.card_option
 @options.seed_option
 @options.checkpoint_option
 def train_segmenter(
-    folder: Path, output: Path, split: str | None, config: Path | None, seed: int, checkpoint: Path | None
+    folder: Path,
+    output: Path,
+    split: str | None,
+    config: Path | None,
+    card: Path | None,
+    seed: int,
+    checkpoint: Path | None,
 ) -> None:
     """Learn to segment the structure around each landmark, from masks."""
     from ..data.dataset import read_split
@@ -44,6 +51,7 @@ def train_segmenter(
         segmenter = training.train_segmenter(
             dataset,
             settings=settings,
+            card=card,
             seed=seed,
             progress=progress,
             checkpoint=checkpoint,

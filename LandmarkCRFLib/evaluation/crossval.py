@@ -9,6 +9,7 @@ from ..data.outputs import Prediction
 from ..errors import InputError
 from ..executors import LOCAL, Executor
 from ..io.files import PathLike
+from ..model.card import Card, CardSource
 from ..progress import Progress, part, silent
 from ..segmentation.training import train_segmenter
 from ..training.pipeline import train
@@ -70,6 +71,7 @@ def crossval_study(
     segmenter: bool = False,
     settings: Settings | None = None,
     segmenter_settings: Settings | None = None,
+    card: CardSource | None = None,
     seed: int = 0,
     radius: float | None = None,
     executor: Executor = LOCAL,
@@ -87,6 +89,7 @@ def crossval_study(
         segmenter: Whether to train and score a segmenter in each fold.
         settings: Overrides each model's plan, as for `train`.
         segmenter_settings: Overrides each segmenter's plan, as for `train_segmenter`.
+        card: The author's fields for the cards that the report shows, as for `train`.
         seed: Seeds the split into folds, and training.
         radius: The error below which a landmark counts as localized, in mm if all cases have a pixel size and else in
             pixels. None takes, for each case, the radius of the model that predicted it.
@@ -107,6 +110,7 @@ def crossval_study(
         study_folder(output, dataset, model, segmenter, True)
     if segmenter:
         require_segmenter_training(dataset, segmenter_settings)
+    Card().changed(card, dataset.names)  # refuses a wrong one now
     splits, notes = make_folds(dataset, folds, seed)
     work = _FoldWork(splits, model, segmenter, settings, segmenter_settings, seed)
     results = executor.map(work, range(len(splits)), progress, "Cross-validating")
@@ -123,7 +127,9 @@ def crossval_study(
     if segmenter:
         overlaps = segment_report(dataset, [row for result in results for row in result.rows], report)
     graphs = tuple(result.graph for result in results if result.graph)
-    study = Study(dataset, report, overlaps, graphs, {name: fold for name, (_, fold) in tested.items()}, tuple(notes))
+    cards = {noun: own.changed(card, dataset.names) for noun, own in results[0].cards.items()}
+    fold_names = {name: fold for name, (_, fold) in tested.items()}
+    study = Study(dataset, report, overlaps, graphs, fold_names, tuple(notes), cards)
     if output is not None:
         study.save(output)
     return study
@@ -146,6 +152,7 @@ class _FoldOutput(NamedTuple):
     radii: list[float]
     graph: LearnedGraph | None
     rows: list[OverlapRow]
+    cards: dict[str, Card]  # as in `Study`
 
 
 @dataclass(frozen=True)
@@ -163,18 +170,21 @@ class _FoldWork:
         def fold_progress(stage: str, done: float) -> None:
             progress(f"Fold {index + 1} of {len(self.folds)}: {stage}", done)
 
-        fold, result = self.folds[index], _FoldOutput([], [], None, [])
+        fold, result = self.folds[index], _FoldOutput([], [], None, [], {})
         model_share = self.model * (_MODEL_SHARE if self.segmenter else 1)
         if self.model:
             training, testing = _training_and_testing(part(fold_progress, 0, model_share))
             model = train(fold.training, settings=self.settings, seed=self.seed, progress=training)
             predictions = predict_dataset(model, fold.test, testing)
-            result = _FoldOutput(predictions, radii_of(model, predictions), graph_of(model), [])
+            result = _FoldOutput(
+                predictions, radii_of(model, predictions), graph_of(model), [], {model.noun: model.card}
+            )
         if self.segmenter and any(case.labels for case in fold.test.cases):
             training, testing = _training_and_testing(part(fold_progress, model_share, 1))
             settings = self.segmenter_settings
             segmenter = train_segmenter(fold.training, settings=settings, seed=self.seed, progress=training)
             result = result._replace(rows=compare_masks(segmenter, fold.test, result.predictions, testing))
+            result.cards[segmenter.noun] = segmenter.card
         return result
 
 

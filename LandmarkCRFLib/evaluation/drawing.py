@@ -60,7 +60,7 @@ def make_tile(
         places.append((marks - start) @ axes.T / step + (sum(each.shape[1] for each in slices), 0))
         slices.append(_sample(scan, start, axes * step, width, height))
     shown = np.stack(places, axis=1)
-    return Tile(title, _to_grey(np.hstack(slices)), shown[0], shown[1], flagged)
+    return Tile(title, to_grey(np.hstack(slices)), shown[0], shown[1], flagged)
 
 
 def view_planes(points: np.ndarray) -> list[tuple[int, int]]:
@@ -90,7 +90,8 @@ def _sample(scan: Scan, start: np.ndarray, steps: np.ndarray, width: int, height
     return (values[::2, ::2] + values[::2, 1::2] + values[1::2, ::2] + values[1::2, 1::2]) / 4
 
 
-def _to_grey(values: np.ndarray) -> np.ndarray:
+def to_grey(values: np.ndarray) -> np.ndarray:
+    """`values` in 8 bits, between two of their percentiles. NaN is black."""
     seen = values[np.isfinite(values)]
     low, high = np.percentile(seen, [1, 99.5]) if seen.size else (0, 0)
     return (255 * np.nan_to_num((values - low) / ((high - low) or 1)).clip(0, 1)).astype(np.uint8)

@@ -6,11 +6,12 @@ from typing import Any
 import jinja2
 
 from ..data.dataset import Dataset
+from ..model.card import Card
 from .bootstrap import LEVEL, RESAMPLE_COUNT, Interval
 from .formatting import interval_text, number_text
 from .inspection import LearnedGraph
 from .metrics import OUTCOME_COUNTS, Scores
-from .page_pictures import WORST_CASES, curve_picture, graph_picture, worst_overlays
+from .page_pictures import WORST_CASES, curve_picture, data_uri, graph_picture, worst_overlays
 from .page_template import TEMPLATE
 from .report import LANDMARK_TITLES, OUTCOME_MEANINGS, Report
 from .segment_report import SegmentReport
@@ -24,6 +25,7 @@ def page_text(
     report: Report | None,
     overlaps: SegmentReport | None,
     graphs: Sequence[LearnedGraph],
+    cards: Mapping[str, Card],
     *,
     folds: int,
     notes: Sequence[str],
@@ -50,6 +52,12 @@ def page_text(
         title=f"{kind} on {dataset.folder.resolve().name}",
         summary=summary,
         notes=notes,
+        cards=[
+            (noun, card, card.picture and data_uri("png", card.picture))
+            for noun, card in cards.items()
+            if card != Card()
+        ],
+        is_crossval=bool(folds),
         level=LEVEL,
         resamples=RESAMPLE_COUNT,
         kinds=OUTCOME_MEANINGS,

@@ -69,14 +69,14 @@ def curve_picture(report: Report) -> str | None:
         axes.spines[["top", "right"]].set_visible(False)
         file = io.BytesIO()
         figure.savefig(file, format="svg", metadata={"Date": None})
-    return _data_uri("svg+xml", file.getvalue())
+    return data_uri("svg+xml", file.getvalue())
 
 
 def graph_picture(graph: LearnedGraph) -> str:
     """The picture of `save_graph` as a data URI."""
     with tempfile.TemporaryDirectory() as folder:
         save_graph(path := Path(folder, "graph.png"), graph)
-        return _data_uri("png", path.read_bytes())
+        return data_uri("png", path.read_bytes())
 
 
 def _overlay(dataset: Dataset, report: Report, case_index: int) -> Overlay:
@@ -117,9 +117,10 @@ def _overlay(dataset: Dataset, report: Report, case_index: int) -> Overlay:
     details = [describe(row) for row in labelled[:_MAX_CAPTION_ITEMS]] + ["…"] * (len(wrong) > _MAX_CAPTION_ITEMS)
     file = io.BytesIO()
     Image.fromarray(tile.picture).save(file, "JPEG", quality=88)
-    picture = _data_uri("jpeg", file.getvalue())
+    picture = data_uri("jpeg", file.getvalue())
     return Overlay(case.name, f"{verdict} {'; '.join(details)}", picture, width, height, marks)
 
 
-def _data_uri(kind: str, content: bytes) -> str:
+def data_uri(kind: str, content: bytes) -> str:
+    """The data URI of a picture's file, whose media type is `image/<kind>`."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -16,6 +16,10 @@ TEMPLATE = """\
 {% endfor %}
 </tbody></table></div>
 {% endmacro %}
+{% macro fields(pairs) %}
+<dl>{% for label, text in pairs %}<dt><bdi>{{ label }}</bdi></dt><dd><bdi>{{ text }}</bdi></dd>
+{% endfor %}</dl>
+{% endmacro %}
 <!DOCTYPE html>
 <html lang="en">
 <head>
@@ -40,6 +44,9 @@ tbody th { font-weight: normal }
 .total > * { font-weight: 600 }
 .beside { display: flex; flex-wrap: wrap; gap: 1rem 3rem; align-items: start }
 .cases { display: grid; grid-template-columns: repeat(auto-fill, minmax(17rem, 1fr)); gap: 1.2rem }
+dl { display: grid; grid-template-columns: fit-content(14rem) 1fr; gap: .2rem 1.2rem; margin: 0 0 1rem }
+dt { color: #555d66 } dd { margin: 0 }
+.card { flex: 1 1 28rem; max-width: 52rem } .card + figure img { max-height: 22rem }
 figure { margin: 0; max-width: 100%; break-inside: avoid }
 figcaption { font-size: .87rem; max-width: 36rem }
 figcaption b { color: #1c2024 }
@@ -106,6 +113,16 @@ within one. Dashed: the radius.</figcaption></figure>{% endif %}
 <h3>The lowest Dice</h3>
 {{ table(worst_overlaps) }}
 {% endif %}
+{% for noun, card, picture in cards %}
+<h2>The {{ noun }}'s card</h2>
+<p class="aside">{% if is_crossval %}Of the first fold's {{ noun }}. {% endif %}
+Any accuracy here was measured before this study.</p>
+<div class="beside"><div class="card">
+{{ fields(card.rows()) }}
+{% if card.definitions %}<h3>Definitions</h3>
+{{ fields(card.definitions.items()) }}{% endif %}
+</div>{% if picture %}<figure><img src="{{ picture }}" alt="The author's reference picture"></figure>{% endif %}</div>
+{% endfor %}
 {% if graph %}
 <h2>The learned graph</h2>
 <div class="beside">

@@ -10,6 +10,7 @@ from ..data.outputs import FOLDS_FILE, OutputFolder
 from ..errors import InputError
 from ..io.files import PathLike
 from ..io.tables import table_text
+from ..model.card import Card
 from ..progress import Progress, part, silent
 from .inspection import LearnedGraph, graph_of
 from .report import REPORT_FILES, Report
@@ -35,6 +36,7 @@ class Study:
         graphs: The learned graph of each model.
         folds: The fold of each case, by the case's name; empty unless this is a cross-validation.
         fold_notes: Notes on how the folds were made.
+        cards: Those of the "model" and the "segmenter", under these keys; in a cross-validation, of one fold.
     """
 
     dataset: Dataset = field(repr=False)
@@ -43,6 +45,7 @@ class Study:
     graphs: tuple[LearnedGraph, ...] = field(default=(), repr=False)
     folds: Mapping[str, str] = field(default_factory=dict, repr=False)
     fold_notes: tuple[str, ...] = ()
+    cards: Mapping[str, Card] = field(default_factory=dict, repr=False)
 
     @property
     def notes(self) -> list[str]:
@@ -82,7 +85,9 @@ class Study:
         if self.overlaps:
             self.overlaps.save(folder)
         folds = len(set(self.folds.values()))
-        page = page_text(self.dataset, self.report, self.overlaps, self.graphs, folds=folds, notes=self.notes)
+        page = page_text(
+            self.dataset, self.report, self.overlaps, self.graphs, self.cards, folds=folds, notes=self.notes
+        )
         return folder.write(PAGE_FILE, page)
 
 
@@ -143,7 +148,8 @@ def evaluation_study(
         report = evaluate(model, dataset, radius, conservative=conservative, progress=part(progress, 0, model_share))
     if segmenter:
         overlaps = evaluate_segmenter(segmenter, dataset, report, progress=part(progress, model_share, 1))
-    study = Study(dataset, report, overlaps, (graph_of(model),) if model else ())
+    cards = {trained.noun: trained.card for trained in (model, segmenter) if trained}
+    study = Study(dataset, report, overlaps, (graph_of(model),) if model else (), cards=cards)
     if output is not None:
         study.save(output)
     return study

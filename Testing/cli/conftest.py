@@ -51,6 +51,20 @@ def refused(run, tmp_path):
     return refused
 
 
+@pytest.fixture(scope="session")
+def segmenter_file(tmp_path_factory):
+    pytest.importorskip("torch")
+    folder = tmp_path_factory.mktemp("segmenter")
+    dataset = lcrf.read_dataset(write_phantom_dataset(folder / "masked", 4, masks=True, landmarks=4))
+    lcrf.train_segmenter(dataset, settings={"steps": 20, "widths": [8, 8], "batch": 2}).save(folder / "discs.lcrf")
+    return folder / "discs.lcrf"
+
+
+@pytest.fixture
+def segmenter(run, segmenter_file):
+    shutil.copy(segmenter_file, "discs.lcrf")
+
+
 @pytest.fixture
 def tiny_segmenter():
     """Its settings. One thread is quicker for so small a network, and rounds as a cluster's workers do."""

@@ -11,6 +11,7 @@ import pytest
 
 COMMAND = [sys.executable, "-m", "LandmarkCRFLib.cli"]
 WRITERS = [
+    "example",
     "demo",
     "check cases",
     "train cases",
@@ -31,8 +32,13 @@ def modules_loaded_by(*arguments):
 
 def test_commands_import_only_what_they_need(run):
     assert not modules_loaded_by("--help") & {"numpy", "SimpleITK", "tqdm"}
+    assert not modules_loaded_by("models") & {"numpy", "torch"}
     predicting = modules_loaded_by("predict", "model.lcrf", "new/phantom001.nrrd", "-o", "out")
     assert "numba" in predicting and not predicting & {"matplotlib", "sklearn", "torch", "scipy.stats"}
+
+
+def test_inspecting_a_segmenter_imports_no_torch(run, segmenter):
+    assert "torch" not in modules_loaded_by("inspect", "discs.lcrf")
 
 
 def test_no_arguments_show_the_commands(run):

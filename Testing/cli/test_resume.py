@@ -12,7 +12,7 @@ import SimpleITK as sitk
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.batches import predict as batch_predict
-from LandmarkCRFLib.batches import run as batch_run
+from LandmarkCRFLib.batches import store
 from LandmarkCRFLib.data.outputs import Prediction
 from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 from LandmarkCRFLib.data.scan import Scan
@@ -84,7 +84,7 @@ def test_another_model_option_pin_or_release_redoes_what_it_touches(computed, mo
     assert [computed(f"model.lcrf new {pin}") for pin in ("--pin pins.csv", "--pin pins.csv", "")] == [["2"], [], ["2"]]
     assert [computed(f"model.lcrf new {more}") for more in ("--heatmaps", "")] == [everything, []]
     assert computed("model.lcrf new --conservative 0.5") == everything
-    monkeypatch.setattr(batch_run, "release_digest", lambda: "newer")
+    monkeypatch.setattr(store, "release_digest", lambda: "newer")
     assert [computed("model.lcrf new --conservative 0.5") for _ in range(2)] == [everything, []]
     assert len(Path("out/.landmarkcrf-predicted").read_text().splitlines()) < 2 * 3 * 3
 

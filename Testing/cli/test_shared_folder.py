@@ -12,7 +12,6 @@ import pytest
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.data.outputs import OutputFolder
-from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 
 NAMES = ["t2", "pat2_t2", "pat3_t2"]
 TABLES = {"predict": "landmarks.csv", "segment": "segments.csv"}
@@ -24,20 +23,6 @@ def patients(run):
     for number in (1, 2, 3):
         Path(f"pat{number}").mkdir()
         shutil.copy(f"new/phantom00{number}.nrrd", f"pat{number}/t2.nrrd")
-
-
-@pytest.fixture(scope="session")
-def segmenter_file(tmp_path_factory):
-    pytest.importorskip("torch")
-    folder = tmp_path_factory.mktemp("segmenter")
-    dataset = lcrf.read_dataset(write_phantom_dataset(folder / "masked", 4, masks=True, landmarks=4))
-    lcrf.train_segmenter(dataset, settings={"steps": 20, "widths": [8, 8], "batch": 2}).save(folder / "discs.lcrf")
-    return folder / "discs.lcrf"
-
-
-@pytest.fixture
-def segmenter(run, segmenter_file):
-    shutil.copy(segmenter_file, "discs.lcrf")
 
 
 @pytest.fixture(params=ARGUMENTS)
@@ -175,9 +160,50 @@ def test_predict_and_segment_share_the_names_and_the_review(run, segmenter):
     predict("pat1", "pat2")
     for patient in ("pat3", "pat2"):
         run(f"{ARGUMENTS['segment']} {patient} -o out")
-    assert list(rows("out/segments.csv")) == ["pat3_t2", "pat2_t2"] and list(rows()) == ["t2", "pat2_t2"]
+    assert list(rows("out/segments.csv")) == ["pat3_t2", "pat2_t2"] and list(rows()) == NAMES
     results = {item.result.name for item in lcrf.read_review("out")}
     assert results == {"t2.mrk.json", "pat2_t2.seg.nrrd", "pat3_t2.seg.nrrd"}
+
+
+def test_segmenting_with_a_model_writes_what_predict_writes(run, segmenter):
+    Path("new/phantom002.nrrd").write_text("no image")
+    assert run("predict model.lcrf new -o alone").status == run(f"{ARGUMENTS['segment']} new -o out").status == 1
+    alone = visible("alone")
+    assert {name: visible()[name] for name in alone} == alone | {"review.csv": visible()["review.csv"]}
+    assert [(item.case, item.confidence) for item in lcrf.read_review("out")] == [
+        (item.case, item.confidence) for item in lcrf.read_review("alone")
+    ]
+    assert "(2 done before)" in run("predict model.lcrf new -o out").out
+
+    Path("out/phantom001.mrk.json").unlink()
+    assert "(1 done before)" in run(f"{ARGUMENTS['segment']} new -o out").out
+    assert visible()["phantom001.mrk.json"] == alone["phantom001.mrk.json"]
+
+
+def test_segmenting_keeps_the_heatmaps_and_the_tps_file_of_predict_current(run, segmenter):
+    predict("pat1", heatmaps=True, tps=True)
+    assert run(f"{ARGUMENTS['segment']} pat1 new/phantom002.nrrd -o out").status == 0
+    assert Path("out/landmarks.tps").read_text().count("LM=") == 2
+    assert lcrf.predict_batch("model.lcrf", "pat1", "out", heatmaps=True).resumed == 1
+
+
+def test_segmenting_keeps_the_markups_of_a_namesake_from_the_first_release(run, segmenter):
+    """There `predict` and `segment` could give one name to two inputs."""
+    predict("pat1")
+    before = visible()["t2.mrk.json"]
+    run(f"{ARGUMENTS['segment']} pat2 -o other")
+    for name in ("t2.seg.nrrd", ".landmarkcrf-segmented"):
+        shutil.copy(f"other/{name}", "out")
+    with Path("out/.landmarkcrf-outputs").open("a") as record:
+        record.write(Path("other/.landmarkcrf-outputs").read_text())
+    as_first_release()
+    assert run(f"{ARGUMENTS['segment']} pat2 -o out").status == 0
+    assert visible()["t2.mrk.json"] == before and list(rows()) == NAMES[:2]
+
+
+def test_segmenting_with_a_model_spares_the_table_of_a_cross_validation(refused, segmenter):
+    OutputFolder("out").write("folds.csv", "case,patient,fold\n")
+    assert "holds a cross-validation" in refused(f"{ARGUMENTS['segment']} pat1 -o out")
 
 
 def test_segmenting_at_annotations_keeps_every_patient(run, segmenter):
