@@ -63,6 +63,14 @@ def test_the_study_examples_run_and_write_the_files_that_the_page_lists(tmp_path
     assert "report.html" in written and [name for name in written if f"`{name}`" not in page] == []
 
 
+def test_the_card_examples_run_and_the_page_lists_every_field(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    card = run_examples("cards.md")["model"].card
+    assert (card.title, card.licence, len(card.definitions)) == ("Generated spines", "CC0 1.0", 2) and card.picture
+    page = (ROOT / "docs" / "cards.md").read_text(encoding="utf-8")
+    assert [name for name in card.__struct_fields__ if f"`{name}`" not in page] == []
+
+
 @pytest.mark.parametrize("name", landmarkcrf.commands)
 def test_every_option_is_described(name):
     section = COMMAND_PAGE.split(f"\n## {name}\n")[1].split("\n## ")[0]

@@ -19,8 +19,9 @@ from .drawing import PNG_METADATA, to_grey
 
 _COLOURS = ("#ff6b6b", "#ffa94d", "#ffe066", "#69db7c", "#3bd6e6", "#74a9ff", "#d0a2ff")
 _WIDTH, _HEIGHT, _HEADER, _FOOTER = 6.0, 7.0, 0.5, 0.5  # inches; the height is the image's alone
+_GAMMA = 0.75  # brightens bone, which is dark beside fluid and fat
 _MARGIN = 0.17  # around the landmarks, as a share of their extent
-_LABEL_OFFSET = 0.26  # from the rightmost landmark, as a share of the picture's width
+_LABEL_OFFSET = 0.15  # from the leftmost landmark, as a share of the picture's width
 
 
 class _Slice(NamedTuple):
@@ -50,18 +51,23 @@ def save_overlay(
         axes.set_axis_off()
         placed = Affine2D(shown.transform) + axes.transData
         axes.imshow(
-            to_grey(pixels.T.astype(float)), "gray", vmin=0, vmax=255, interpolation="bicubic", transform=placed
+            (to_grey(pixels.T.astype(float)) / 255) ** _GAMMA,
+            "gray",
+            vmin=0,
+            vmax=1,
+            interpolation="bicubic",
+            transform=placed,
         )
         whole = box_at((0,) * scan.geometry.dimension, scan.geometry.size)
         centre, size = _view(shown, pixels.shape)
-        column = shown.points[:, 0].max(initial=centre[0]) + _LABEL_OFFSET * size[0]
+        column = max(shown.points[:, 0].min(initial=centre[0]) - _LABEL_OFFSET * size[0], centre[0] - 0.33 * size[0])
         for index, (name, point) in enumerate(zip(points, shown.points, strict=True)):
             colour = _COLOURS[index % len(_COLOURS)]
             if name in masks and (inside := masks[name].within(whole)[shown.box]).any():
                 smooth = ndimage.gaussian_filter(inside.T.astype(float), 0.7)
                 axes.contourf(smooth, [0.5, 2], colors=colour, alpha=0.25, transform=placed)
                 axes.contour(smooth, [0.5], colors=colour, linewidths=1.3, transform=placed)
-            _mark(axes, name, point, min(column, centre[0] + 0.33 * size[0]), colour)
+            _mark(axes, name, point, column, colour)
         low, high = centre - size / 2, centre + size / 2
         axes.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]))
         figure.text(0.5, 1 - _HEADER / total / 2, title, color="white", size=14, ha="center", va="center")
@@ -99,4 +105,4 @@ def _mark(axes: Axes, name: str, point: np.ndarray, column: float, colour: str) 
     axes.plot([point[0], column], [point[1]] * 2, color=colour, linewidth=0.8, linestyle=(0, (1, 2)))
     axes.plot(*point, "o", color=colour, markeredgecolor="black", markersize=7)
     box = {"boxstyle": "round,pad=0.3", "facecolor": "black", "edgecolor": "none", "alpha": 0.75}
-    axes.text(column, point[1], name, color=colour, size=12, weight="bold", va="center", bbox=box)
+    axes.text(column, point[1], name, color=colour, size=12, weight="bold", ha="right", va="center", bbox=box)
