@@ -151,6 +151,9 @@ def test_segmenting_gives_the_local_files(run, cluster, tiny_segmenter):
     assert run("segment discs.lcrf masked -o local").status == 0
     assert run("segment discs.lcrf masked -o remote --cluster", cluster.address).status == 0
     assert results("remote") == results("local") and b"segmented" in Path("local/segments.csv").read_bytes()
+    assert run("segment discs.lcrf masked --model model.lcrf -o local").status == 0
+    assert run("segment discs.lcrf masked --model model.lcrf -o remote --cluster", cluster.address).status == 0
+    assert Path("remote/landmarks.csv").read_bytes() == Path("local/landmarks.csv").read_bytes()
 
 
 def test_a_worker_of_another_release_is_refused(run, cluster, monkeypatch):
