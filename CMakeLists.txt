@@ -143,6 +143,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/data/left_out.py
     LandmarkCRFLib/data/masks.py
     LandmarkCRFLib/data/outputs.py
+    LandmarkCRFLib/data/patch_agreement.py
     LandmarkCRFLib/data/phantoms.py
     LandmarkCRFLib/data/pins.py
     LandmarkCRFLib/data/scan.py
@@ -199,6 +200,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/io/images/compression.py
     LandmarkCRFLib/io/images/dicom.py
     LandmarkCRFLib/io/images/headers.py
+    LandmarkCRFLib/io/images/imagej.py
     LandmarkCRFLib/io/images/itk.py
     LandmarkCRFLib/io/images/itk_paths.py
     LandmarkCRFLib/io/images/nifti.py

@@ -69,14 +69,14 @@ class BatchRun:
     def _list_cases(self, inputs: Iterable[PathLike] | PathLike, split: str | None) -> list[Case]:
         paths, usable = paths_of(inputs), []
         with suppress(InputError):
-            return find_inputs(paths, split, self._leave_out)
+            return find_inputs(paths, split, self.leave_out)
         for path in paths:
             try:
                 find_inputs([path])
                 usable.append(path)
             except InputError as error:
                 self._fail(str(error))
-        return find_inputs(usable, split, self._leave_out)
+        return find_inputs(usable, split, self.leave_out)
 
     def open(self, job: Job, cases: Sequence[Case], folder: OutputFolder) -> dict[Case, str]:
         """Read the journals of `folder`, and return the names under which it already knows any of `cases`.
@@ -136,7 +136,8 @@ class BatchRun:
                         store.add(case, part)
         return problems
 
-    def _leave_out(self, message: str) -> None:
+    def leave_out(self, message: str) -> None:
+        """Record and report the line `message` about an input that is not used."""
         self.batch.left_out.append(message)
         if self._on_warning:
             self._on_warning(message)

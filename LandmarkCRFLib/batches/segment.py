@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..data.cases import Case, list_cases
 from ..data.dataset import read_landmarks
+from ..data.landmark_sources import unread_parts
 from ..data.outputs import OutputFolder, masks_name
 from ..data.scan import Scan
 from ..data.validation import read_for, require_any_fit
@@ -95,7 +96,7 @@ def segment_batch(
         require_any_fit(segmenter.loaded, cases)
         if model:
             require_any_fit(model.loaded, cases)
-    lists = {} if model else _annotations_by_image(paths)
+    lists = {} if model else _annotations_by_image(paths, run.leave_out)
     tasks = [Task(case, landmarks=_annotation_of(case, lists.get(case.images[0].resolve(), {}))) for case in cases]
     run.open(_SegmentationJob(segmenter, model), cases, folder)
     return run.process(tasks)
@@ -173,14 +174,23 @@ class _SegmentationJob(Job):
             raise
 
 
-def _annotations_by_image(inputs: Sequence[Path]) -> dict[Path, dict[str, LandmarkList]]:
-    """The inputs' annotations, by each case's first image and then by its name, since raters may share an image."""
+def _annotations_by_image(inputs: Sequence[Path], on_left_out: MessageCallback) -> dict[Path, dict[str, LandmarkList]]:
+    """The inputs' annotations, by each case's first image and then by its name, since raters may share an image.
+
+    `on_left_out` gets a line for each unused annotation or part of one: of a whole folder, or else of the given images.
+    """
     lists: dict[Path, dict[str, LandmarkList]] = {}
     for folder in dict.fromkeys(path if path.is_dir() else path.parent for path in inputs if path.exists()):
         if [case.images for case in list_cases(folder)] == [(folder,)]:
             folder = folder.resolve().parent  # a DICOM series, whose markups lie beside it
         cases = list_cases(folder)
-        found = read_landmarks(folder, cases)[0]
+        found, unused = read_landmarks(folder, cases)
+        if folder not in inputs:
+            given = {path.resolve() for path in inputs}
+            names = {case.name for case in cases if case.images[0].resolve() in given}
+            unused = unread_parts(listed for name, listed in found.items() if name in names)
+        for name, reason in unused.items():
+            on_left_out(f"{folder}: {name}: left out, because {reason}")
         for case in (case for case in cases if case.name in found):
             lists.setdefault(case.images[0].resolve(), {}).setdefault(case.name, found[case.name])
     if not lists:

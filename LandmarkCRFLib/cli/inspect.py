@@ -63,7 +63,7 @@ def _inspect_model(model_file: Path, output: Path | None, uai: Path | None, spac
     model = load_model(model_file)
     graph = graph_of(model)
     if output:
-        cases = with_pixel_size(find_inputs([uai] if uai else []), spacing_mm, warn)
+        cases = with_pixel_size(find_inputs([uai] if uai else [], on_left_out=warn), spacing_mm, warn)
         exports = {case: f"{safe_name(case.name)}.uai" for case in cases}
         destination = OutputFolder(output, exports, [PLAN, POTENTIALS, GRAPH, PICTURE, *exports.values()])
         for case, scan in read_ahead(model, list(exports)):

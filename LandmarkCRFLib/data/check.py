@@ -57,7 +57,24 @@ def refuse_if_wrong(dataset: Dataset) -> list[Finding]:
     Raises:
         InputError: With the first fatal finding.
     """
-    findings = check_dataset(dataset)
+    return _unless_fatal(dataset, check_dataset(dataset))
+
+
+def refuse_wrong_annotations(dataset: Dataset) -> None:
+    """Stop at annotations that are wrong or ambiguous, so that scores against them would be too.
+
+    It is the part of `check_dataset` that concerns an evaluation, and reads the pixels of a few cases at most.
+
+    Args:
+        dataset: The data set to check.
+
+    Raises:
+        InputError: With the first fatal finding.
+    """
+    _unless_fatal(dataset, _check_annotations(dataset)[0])
+
+
+def _unless_fatal(dataset: Dataset, findings: list[Finding]) -> list[Finding]:
     if fatal := [finding for finding in findings if finding.fatal]:
         more = f" (and {len(fatal) - 1} more, which `landmarkcrf check` lists)" if len(fatal) > 1 else ""
         raise InputError(f"{dataset.folder}: {fatal[0]}{more}")
@@ -68,11 +85,25 @@ def check_dataset(dataset: Dataset) -> list[Finding]:
     """Look for misplaced points, unusual shapes, duplicates, leaks between splits and doubtful names.
 
     Args:
-        dataset: The data set to check. Pixels are read only to find duplicates, and where points lie in a corner.
+        dataset: The data set to check. Pixels are read only to find duplicates, and points in another unit.
 
     Returns:
         The findings in the order of the cases, then those about cases left out and about the whole data set.
     """
+    findings, annotations, trusted = _check_annotations(dataset)
+    points = np.array([annotations[case].points for case in trusted]).reshape(-1, len(dataset.names), dataset.dimension)
+    findings += [Finding(trusted[row].name, kind, text) for row, kind, text in shape_faults(points, dataset.names)]
+    findings += _duplicate_images(dataset)
+    findings += _shared_patients(dataset.cases)
+    findings += _left_out(dataset)
+    findings += _missing_spacings(dataset)
+    findings += _rare_landmarks(dataset.names, list(annotations.values()))
+    order = {case.name: place for place, case in enumerate(dataset.cases)}
+    return sorted(findings, key=lambda finding: order.get(finding.case or "", len(order)))
+
+
+def _check_annotations(dataset: Dataset) -> tuple[list[Finding], dict[Case, Annotation], list[Case]]:
+    """The findings about points, units and gaps; the readable annotations; and the cases that fit their image."""
     geometries = {case: dataset.geometry(case) for case in dataset.cases}
     findings: list[Finding] = []
     annotations: dict[Case, Annotation] = {}
@@ -87,18 +118,9 @@ def check_dataset(dataset: Dataset) -> list[Finding]:
     inside = {case: annotation for case, annotation in annotations.items() if case.name not in misplaced}
     findings += [Finding(case.name, "unit", text, True) for case, text in unit_faults(dataset, inside)]
     findings += _placeholders(dataset, inside)
-    trusted = list(inside)
-    points = np.array([annotations[case].points for case in trusted]).reshape(-1, len(dataset.names), dataset.dimension)
-    findings += [Finding(trusted[row].name, kind, text) for row, kind, text in shape_faults(points, dataset.names)]
-    findings += _duplicate_images(dataset)
-    findings += _shared_patients(dataset.cases)
-    findings += _left_out(dataset)
-    findings += _missing_spacings(dataset)
     misspellings = list(_misspellings(dataset.names, list(annotations.values())))
     findings += misspellings or _ambiguous_absences(dataset, annotations)  # two spellings leave gaps too
-    findings += _rare_landmarks(dataset.names, list(annotations.values()))
-    order = {case.name: place for place, case in enumerate(dataset.cases)}
-    return sorted(findings, key=lambda finding: order.get(finding.case or "", len(order)))
+    return findings, annotations, list(inside)
 
 
 def _misplaced_points(dataset: Dataset, case: Case, geometry: Geometry, annotation: Annotation) -> Iterator[Finding]:
@@ -151,7 +173,7 @@ def _ambiguous_absences(dataset: Dataset, annotations: Mapping[Case, Annotation]
         table = dataset.landmarks[case.name].source.name
         message = (
             f"groups of landmarks seem to be annotated on different images: in {table}, "
-            f"{gaps.any(axis=1).sum()} cases lack such a group, as {case.name} lacks {names}. They would be learned as "
+            f"{gaps.any(axis=1).sum()} cases lack such a group, as {case.name} lacks {names}. They would count as "
             "absent; give each a row whose status column says unknown, if it is not annotated, or else absent"
         )
         yield Finding(None, "status", message, True)

@@ -26,7 +26,7 @@ def landmarks_from_file(path: Path, cases: Sequence[Case]) -> tuple[dict[str, La
     lists = read_landmark_file(path)
     finder = CaseFinder(cases)
     written_as: dict[str, str] = {}
-    unused = _unread_parts(lists.values())
+    unused = unread_parts(lists.values())
     for written, listed in lists.items():
         if not written:
             raise InputError(f"{listed.source}: does not say which case its points belong to")
@@ -70,7 +70,7 @@ def landmarks_from_markups(files: Mapping[Path, Case]) -> tuple[dict[str, Landma
     unused: dict[str, LeftOut] = {}
     for file, case in files.items():
         listed = read_markups(file)
-        unused |= _unread_parts([listed])
+        unused |= unread_parts([listed])
         if not _agree(other := found.setdefault(case.name, listed), listed):
             raise InputError(f"{file}: differs from {other.source.name}, which is for the same image; keep one")
     return without_default_labels({name: listed for name, listed in found.items() if listed.is_annotated}), unused
@@ -90,7 +90,8 @@ def landmarks_from_masks(cases: Sequence[Case], label_names: Mapping[int, str] |
     return found
 
 
-def _unread_parts(lists: Iterable[LandmarkList]) -> dict[str, LeftOut]:
+def unread_parts(lists: Iterable[LandmarkList]) -> dict[str, LeftOut]:
+    """The reason for each curve or column in the files of `lists` that is not read, by its description."""
     return {
         f"{part} in {listed.source.name}": reason
         for listed in lists

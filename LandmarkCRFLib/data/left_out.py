@@ -20,4 +20,5 @@ class LeftOut(StrEnum):
     NO_SCAN = "this DICOM file is a scout, a segmentation or a dose, or holds no image"
     SAME_STEM = "an image of the same stem is used instead"
     UNPAIRED_MASK = "it is named like a mask, but has no image or is not its image's only mask"
+    BESIDE_SERIES = "its folder is read as one DICOM series; give it as an input, or list it in cases.csv"
     SUBFOLDER = "a subfolder is read only as one DICOM series; give it as an input, or list its images in cases.csv"

@@ -34,8 +34,9 @@ def unused_files(folder: Path, cases: Collection[Case]) -> dict[str, LeftOut]:
     used = {Path(os.path.normpath(path)) for case in cases for path in (*case.images, case.labels) if path}
     folder = Path(os.path.normpath(folder))
     with reporting_errors(folder):
-        found = _unused_entries(folder, used, has_table=bool(file_named(folder, "cases.csv")))
-        return {entry.relative_to(folder).as_posix(): reason for entry, reason in found}
+        reason = LeftOut.NOT_LISTED if file_named(folder, "cases.csv") else None
+        found = _unused_entries(folder, used, {parent for path in used for parent in path.parents}, reason)
+        return {entry.relative_to(folder).as_posix(): why for entry, why in found}
 
 
 def unused_hint(unused: Mapping[str, LeftOut]) -> str:
@@ -46,23 +47,27 @@ def unused_hint(unused: Mapping[str, LeftOut]) -> str:
     return "".join(f"; {some_of(some)}: left out, because {reason}" for reason, some in names.items())
 
 
-def _unused_entries(folder: Path, used: set[Path], has_table: bool) -> Iterator[tuple[Path, LeftOut]]:
+def _unused_entries(
+    folder: Path, used: set[Path], used_folders: set[Path], reason: LeftOut | None
+) -> Iterator[tuple[Path, LeftOut]]:
+    """Each unused entry at any depth, with `reason`, or else with its own."""
     entries = visible_entries(folder)
-    accounted = set(used)
+    accounted = used.intersection(entries)
     for header in (entry for entry in entries if suffix_of(entry) in _DETACHED_SUFFIXES and entry.is_file()):
         with suppress(OSError):  # the header is named below, or refused when it is read
             data_files = data_files_of(header)
             accounted.update(data_files, [header] if used.intersection(data_files) else [])
-    used_folders = {parent for path in used for parent in path.parents}
     for entry in entries:
-        if entry in accounted:
-            continue
-        if entry.is_dir() and entry in used_folders:
-            yield from _unused_entries(entry, used, has_table)
-        elif entry.is_dir() and holds_images(entry):
-            yield entry, LeftOut.NOT_LISTED if has_table else LeftOut.SUBFOLDER
-        elif may_be_image(entry) and not (folder in used and is_dicom(entry)):
-            yield entry, LeftOut.NOT_LISTED if has_table else _reason(entry)
+        if not entry.is_dir():
+            if entry not in accounted and may_be_image(entry) and not (folder in used and is_dicom(entry)):
+                yield entry, reason or _reason(entry)
+        elif entry in used:  # a DICOM series, whose folder may hold more
+            if os.access(entry, os.R_OK | os.X_OK):  # or else it is refused when it is read
+                yield from _unused_entries(entry, used, used_folders, reason or LeftOut.BESIDE_SERIES)
+        elif entry in used_folders:
+            yield from _unused_entries(entry, used, used_folders, reason)
+        elif holds_images(entry):
+            yield entry, reason or LeftOut.SUBFOLDER
 
 
 def _reason(file: Path) -> LeftOut:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..data.cases import Case
+from ..data.check import refuse_wrong_annotations
 from ..data.dataset import Dataset
 from ..data.outputs import Prediction
 from ..errors import InputError
@@ -39,12 +40,13 @@ def evaluate(
         The metrics and predictions.
 
     Raises:
-        InputError: An argument is invalid, the data set has no case or none of the model's landmarks, or a case
-            cannot be read or does not fit the model.
+        InputError: An argument is invalid, the data set has no case or none of the model's landmarks, its
+            annotations are wrong or ambiguous, or a case cannot be read or does not fit the model.
     """
     require_valid_radius(radius)
     if not set(map(name_key, model.names)) & set(map(name_key, dataset.names)):
         raise InputError(f"{dataset.folder}: has none of the model's landmarks, such as {model.names[0]!r}")
+    refuse_wrong_annotations(dataset)
     predictions = predict_dataset(model, dataset, progress, conservative)
     return score(dataset, predictions, radii_of(model, predictions), radius)
 

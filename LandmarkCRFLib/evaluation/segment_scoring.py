@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..data.check import refuse_wrong_annotations
 from ..data.dataset import Dataset
 from ..data.outputs import Prediction
 from ..data.scan import Scan
@@ -51,10 +52,12 @@ def evaluate_segmenter(
         The Dice and distances of each structure, and their means.
 
     Raises:
-        InputError: The data set has no mask or landmark that the segmenter knows, or a case cannot be read or does
-            not fit the segmenter.
+        InputError: The data set has no mask or landmark that the segmenter knows, its annotations are wrong or
+            ambiguous, or a case cannot be read or does not fit the segmenter.
     """
     require_scorable(segmenter, dataset)
+    if report is None:  # or else the model's evaluation has checked them
+        refuse_wrong_annotations(dataset)
     rows = compare_masks(segmenter, dataset, report.predictions if report else (), progress)
     return segment_report(dataset, rows, report)
 

@@ -56,9 +56,8 @@ def images_in(folder: Path) -> list[Path]:
         stem = name_key(stem_of(image))
         if stem in scenes and suffix_of(image) == ".png":
             return False
-        mask = _MASK_STEM.fullmatch(stem)
-        is_label_map = stem.endswith(_MASK_ENDINGS) and suffix_of(image) not in LOSSY_PICTURE_SUFFIXES
-        return stem in annotated or not (mask and (mask[1] in stems or is_label_map))
+        masked = _masked_stem(image)
+        return stem in annotated or not (masked and (masked in stems or stem.endswith(_MASK_ENDINGS)))
 
     dicom = [file for file in files if suffix_of(file) not in IMAGE_SUFFIXES and is_dicom(file)]
     found = {image for image in images if is_scan(image)}
@@ -77,11 +76,16 @@ def _image_files(files: Collection[Path]) -> list[Path]:
     return [file for file in images if suffix_of(file) not in _RARE_SUFFIXES or name_key(stem_of(file)) not in usual]
 
 
+def _masked_stem(file: Path) -> str | None:
+    """The key of `scan` for a file such as `scan_mask.png`, or else None. A lossy format cannot hold labels."""
+    mask = _MASK_STEM.fullmatch(name_key(stem_of(file)))
+    return mask[1] if mask and suffix_of(file) not in LOSSY_PICTURE_SUFFIXES else None
+
+
 def is_mask_name(file: Path) -> bool:
     """Whether `file` is named like a segmentation or a label map."""
     suffix = suffix_of(file)
-    is_label_map = suffix in IMAGE_SUFFIXES and _MASK_STEM.fullmatch(name_key(stem_of(file)))
-    return suffix in SEGMENTATION_SUFFIXES or bool(is_label_map)
+    return suffix in SEGMENTATION_SUFFIXES or bool(suffix in IMAGE_SUFFIXES and _masked_stem(file))
 
 
 def may_be_image(file: Path) -> bool:
@@ -142,9 +146,8 @@ def masks_beside(images: Collection[Path], excluded: Collection[Path]) -> dict[P
             stem, is_segmentation = name_key(stem_of(file)), suffix_of(file) in SEGMENTATION_SUFFIXES
             if is_segmentation:
                 exact.setdefault((folder, stem), []).append(file)
-            mask = _MASK_STEM.fullmatch(stem)
-            if mask and (is_segmentation or file in label_maps) and file not in excluded:
-                suffixed.setdefault((folder, mask[1]), []).append(file)
+            if (masked := _masked_stem(file)) and (is_segmentation or file in label_maps) and file not in excluded:
+                suffixed.setdefault((folder, masked), []).append(file)
     found = {}
     for image in images:
         key = image.parent, name_key(stem_of(image))

@@ -2,9 +2,12 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pytest
+import SimpleITK as sitk
 
 import LandmarkCRFLib as lcrf
+from LandmarkCRFLib.data.phantoms import spine_phantom
 
 
 def metrics():
@@ -69,3 +72,21 @@ def test_predictions_and_a_cross_validation_never_replace_each_others_table(run)
         refused = run(second, folder)
         assert refused.status == 1 and cause in refused.err
         assert Path(folder, "landmarks.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("factor", "keep", "expected"),
+    [(0.1, lambda case, row: True, "another unit"), (1, lambda case, row: (row < 2) == case % 2, "status column")],
+)
+def test_wrong_or_ambiguous_annotations_give_no_figures(refused, factor, keep, expected):
+    Path("table").mkdir()
+    rows = ["case,landmark,x,y"]
+    for case in range(6):
+        image, positions = spine_phantom(case, landmarks=4, crop=False)
+        origin = np.array(image.GetOrigin())
+        image.SetOrigin((0, 0))
+        sitk.WriteImage(image, f"table/{case}.nrrd")
+        points = [(name, factor * (position - origin)) for name, position in positions.items()]
+        rows += [f"{case},{name},{x},{y}" for row, (name, (x, y)) in enumerate(points) if keep(case, row)]
+    Path("table/landmarks.csv").write_text("\n".join(rows))
+    assert expected in refused("evaluate model.lcrf table")

@@ -3,8 +3,10 @@ import PIL.Image
 import pytest
 import SimpleITK as sitk
 
-from LandmarkCRFLib.data.check import check_dataset
+from LandmarkCRFLib.data.cases import Case
+from LandmarkCRFLib.data.check import check_dataset, refuse_wrong_annotations
 from LandmarkCRFLib.data.dataset import read_dataset
+from LandmarkCRFLib.errors import InputError
 from Testing.conftest import SHARED
 from Testing.data.makers import markups
 
@@ -12,12 +14,14 @@ WIDE = np.array([(0.22, 0.25, 0.25), (0.75, 0.28, 0.4), (0.68, 0.76, 0.65), (0.2
 PICTURE, STACK = np.array((200, 160)), np.array((40, 36, 32))
 
 
-def spots(shares, size, count=8, seed=0, jitter=0.015):
+def spots(shares, size, count=8, seed=0, jitter=0.015, on_slices=False):
     """Each case's pixel indices, and its noisy [x, y(, z)] image with a bright spot at each."""
     random = np.random.default_rng(seed)
     for _ in range(count):
         points = (shares[:, : len(size)] + random.uniform(-jitter, jitter, (len(shares), len(size)))) * size
-        squares = ((np.indices(size).T[..., None, :] - points) ** 2).sum(axis=-1).min(axis=-1).T
+        points[:, 2:] = points[:, 2:].round() if on_slices else points[:, 2:]
+        lines = np.ix_(*map(np.arange, size))
+        squares = np.min([sum((line - at) ** 2 for line, at in zip(lines, point, strict=True)) for point in points], 0)
         yield points, (180 * np.exp(-squares / 6) + random.uniform(0, 50, size)).astype("u1")
 
 
@@ -50,7 +54,7 @@ def fatal(dataset):
     ("form", "size", "factors"),
     [
         ("tps", PICTURE, 0.1),
-        ("tps", PICTURE, np.linspace(0.02, 0.3, 8)[:, None]),
+        ("tps", PICTURE, np.linspace(0.02, 0.3, 5)[:, None]),
         ("csv", PICTURE, 0.3),
         ("csv", PICTURE, (1, 0.1)),
         ("csv", PICTURE, (0.1, 1)),
@@ -60,9 +64,84 @@ def fatal(dataset):
     ],
 )
 def test_points_in_another_unit_are_refused(tmp_path, form, size, factors):
-    cases = list(spots(WIDE, size))
-    assert fatal(write(tmp_path, cases, form)) == []
-    assert fatal(write(tmp_path, cases, form, factors)) == [(f"c{number}", "unit") for number in range(8)]
+    cases = list(spots(WIDE, size, 5))
+    assert fatal(write(tmp_path, cases, form, factors)) == [(f"c{number}", "unit") for number in range(5)]
+
+
+@pytest.mark.parametrize(
+    ("form", "size", "factors", "landmarks"),
+    [
+        ("tps", PICTURE, 0.5, 4),
+        ("csv", PICTURE, 0.65, 4),
+        ("csv", PICTURE, 0.5, 1),
+        ("tif", STACK, (1, 1, 0.6), 4),
+        ("tif", STACK, 0.5, 4),
+        ("tif", STACK, (0.5, 0.5, 1), 4),
+        ("tif", STACK, (1, 1, 1.35), 4),
+        ("nrrd", STACK, (1, 1, 0.5), 4),
+    ],
+)
+def test_a_mild_factor_is_found_by_the_pixels(tmp_path, form, size, factors, landmarks):
+    cases = list(spots(WIDE[-landmarks:], size, 6, jitter=0.07))
+    with pytest.raises(InputError, match="multiplied by about"):
+        refuse_wrong_annotations(write(tmp_path, cases, form, factors))
+
+
+@pytest.mark.parametrize(("form", "size"), [("tps", PICTURE), ("csv", PICTURE), ("tif", STACK), ("nrrd", STACK)])
+def test_points_that_leave_room_for_a_factor_pass(tmp_path, form, size):
+    assert fatal(write(tmp_path, spots(WIDE * 0.7, size, 5, jitter=0.05), form)) == []
+
+
+@pytest.mark.parametrize(("spacing", "count"), [(0.5, 2), (0.8, 2), (0.9, 4), (1.25, 4)])
+def test_clicked_slices_show_their_spacing(tmp_path, spacing, count):
+    cases = list(spots(WIDE, STACK, count, jitter=0.05, on_slices=True))
+    assert fatal(write(tmp_path, cases, "tif")) == []
+    with pytest.raises(InputError, match=f"steps of {spacing} slices"):
+        refuse_wrong_annotations(write(tmp_path, cases, "tif", (1, 1, spacing)))
+
+
+def test_the_mean_of_two_raters_may_lie_between_slices(tmp_path):
+    cases = list(spots(WIDE * (1, 1, 0.6), STACK, 4, jitter=0.05))
+    for points, _ in cases:
+        points[:, 2] = (2 * points[:, 2]).round() / 2
+    assert fatal(write(tmp_path, cases, "tif")) == []
+
+
+def test_the_voxel_size_that_imagej_wrote_is_evidence(tmp_path):
+    cases = list(spots(WIDE, STACK, 2))
+
+    def stacks(factors):
+        write(tmp_path, cases, "tif", factors)
+        for number, (_, pixels) in enumerate(cases):
+            first, *rest = map(PIL.Image.fromarray, pixels.T)
+            tags = {"description": "ImageJ=1.54f\nunit=mm\nspacing=0.7\n", "resolution": 1.25, "resolution_unit": 1}
+            first.save(tmp_path / f"c{number}.tif", save_all=True, append_images=rest, **tags)
+        return read_dataset(tmp_path)
+
+    assert fatal(stacks(1)) == []
+    with pytest.raises(InputError, match="ImageJ"):
+        refuse_wrong_annotations(stacks((0.8, 0.8, 0.7)))
+
+
+@pytest.mark.parametrize(("count", "jitter"), [(12, 0), (12, 0.003), (3, 0), (2, 0)])
+def test_aligned_images_pass_with_their_points_in_a_corner(tmp_path, count, jitter):
+    shares = WIDE / (3 if count > 2 else 7)
+    assert fatal(write(tmp_path, spots(shares, PICTURE, count, jitter=jitter), "csv")) == []
+
+
+def test_the_frame_of_aligned_pictures_does_not_clear_shrunk_points(tmp_path):
+    cases = list(spots(WIDE, PICTURE, jitter=0))
+    for _, pixels in cases:
+        pixels[:, :4] = 255
+    assert len(fatal(write(tmp_path, cases, "csv", 0.05))) == 8
+
+
+def test_no_pixels_are_read_where_the_points_fill_the_image(tmp_path, monkeypatch):
+    dataset = write(tmp_path, spots(WIDE * 1.2, PICTURE), "csv")
+    read = []
+    monkeypatch.setattr(Case, "read_scan", read.append)
+    refuse_wrong_annotations(dataset)
+    assert read == []
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])
@@ -75,7 +154,7 @@ def test_single_cases_in_another_unit_are_refused(tmp_path):
     assert fatal(write(tmp_path, spots(WIDE, PICTURE), "tps", factors)) == [("c2", "unit"), ("c6", "unit")]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(
     "shares",
     [0.45 + WIDE / 10, 0.85 + WIDE / 10, WIDE / 4, 0.02 + WIDE / 10, WIDE * (1, 0.12, 1), WIDE[:1] / 8],

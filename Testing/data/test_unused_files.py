@@ -93,3 +93,19 @@ def test_a_subfolder_that_is_an_input_itself_is_not_named(tmp_path):
     lines = []
     assert len(find_inputs([tmp_path, tmp_path / "more"], on_left_out=lines.append)) == 2
     assert lines == []
+
+
+def test_a_jpeg_is_never_a_mask(tmp_path):
+    names = ["face.jpg", "face mask.jpg", "off.png", "off-label.jpg", "off_seg.webp"]
+    for name in names:
+        picture(tmp_path / name)
+    assert {case.images[0].name: case.labels for case in list_cases(tmp_path)} == dict.fromkeys(names)
+
+
+def test_images_in_the_folder_of_a_dicom_series_are_named(tmp_path):
+    dicom_series(tmp_path / "p1", volume())
+    dicom_series(tmp_path / "p1" / "T2", volume(), series="1.2.4")
+    sitk.WriteImage(volume(), tmp_path / "p1" / "t1.nii.gz")
+    assert unused(tmp_path) == dict.fromkeys(["p1/T2", "p1/t1.nii.gz"], LeftOut.BESIDE_SERIES)
+    (tmp_path / "cases.csv").write_text("case,image\na,p1\nb,p1/T2\n")
+    assert unused(tmp_path) == {"p1/t1.nii.gz": LeftOut.NOT_LISTED}
