@@ -96,6 +96,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/cluster.py
     LandmarkCRFLib/components.py
     LandmarkCRFLib/confidence/__init__.py
+    LandmarkCRFLib/confidence/anchor.py
     LandmarkCRFLib/confidence/features.py
     LandmarkCRFLib/confidence/logistic.py
     LandmarkCRFLib/crf/__init__.py
@@ -148,6 +149,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/data/pins.py
     LandmarkCRFLib/data/scan.py
     LandmarkCRFLib/data/shape_check.py
+    LandmarkCRFLib/data/slice_stack.py
     LandmarkCRFLib/data/splits.py
     LandmarkCRFLib/data/unit_check.py
     LandmarkCRFLib/data/unused_files.py
@@ -221,6 +223,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/model/model_file.py
     LandmarkCRFLib/model/predictor.py
     LandmarkCRFLib/model/result.py
+    LandmarkCRFLib/model/slice_search.py
     LandmarkCRFLib/names.py
     LandmarkCRFLib/networks/__init__.py
     LandmarkCRFLib/networks/allocator.py
@@ -294,11 +297,13 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/segmentation/measures.py
     LandmarkCRFLib/segmentation/migrations.py
     LandmarkCRFLib/segmentation/orientation.py
+    LandmarkCRFLib/segmentation/patch_inference.py
     LandmarkCRFLib/segmentation/patches.py
     LandmarkCRFLib/segmentation/placement.py
     LandmarkCRFLib/segmentation/plan.py
     LandmarkCRFLib/segmentation/projection.py
     LandmarkCRFLib/segmentation/schemas.py
+    LandmarkCRFLib/segmentation/sections.py
     LandmarkCRFLib/segmentation/segmenter.py
     LandmarkCRFLib/segmentation/segmenter_file.py
     LandmarkCRFLib/segmentation/structures.py

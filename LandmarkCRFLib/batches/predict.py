@@ -140,6 +140,8 @@ class PredictionJob(Job):
         """Predict, and solve again with the task's pins."""
         model, case = self.model.loaded, task.case
         scan = read_for(model, case)
+        if self.tps and scan.geometry.dimension == 3:
+            raise InputError(f"{scan.name}: is a volume, and TPS holds points on two-dimensional images")
         result = model.predict(scan, conservative=self.conservative)
         if task.pins:
             result = result.resolve(read_pins(task.pins, model.names, result.geometry, case))

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..components import Component, Schema
 from ..crf.inference.decoder import Decoder, Estimate
+from .anchor import Anchor
 from .features import ConfidenceFeatures
 
 
@@ -20,12 +21,14 @@ class ConfidenceModel:
     features: ConfidenceFeatures
     coefficients: np.ndarray  # (2, feature)
     intercepts: np.ndarray  # (2, landmark)
+    anchor: Anchor | None = None
 
     def predict(self, decoder: Decoder, estimate: Estimate, points: np.ndarray, scatter: np.ndarray) -> np.ndarray:
         """Each landmark's probability of being right. The arguments are those of `ConfidenceFeatures.compute`."""
         values, rows = self.features.compute(decoder, estimate, points, scatter), np.isnan(points[:, 0]).astype(int)
         logits = (self.coefficients[rows] * values).sum(1) + self.intercepts[rows, np.arange(len(rows))]
-        return np.exp(-np.logaddexp(0, -logits))
+        confidence = np.exp(-np.logaddexp(0, -logits))
+        return self.anchor.capped(confidence, estimate) if self.anchor else confidence
 
     @classmethod
     def fit(
@@ -70,7 +73,8 @@ class ConfidenceModel:
     def save(self) -> Component:
         """The stored form."""
         arrays = {"coefficients": self.coefficients, "intercepts": self.intercepts}
-        return Component.of(_Config(), arrays, {"features": Component.of(self.features)})
+        anchor = {"anchor": Component.of(self.anchor)} if self.anchor else {}
+        return Component.of(_Config(), arrays, {"features": Component.of(self.features), **anchor})
 
     @classmethod
     def load(cls, stored: Component, landmarks: int) -> "ConfidenceModel":
@@ -78,4 +82,7 @@ class ConfidenceModel:
         stored.config(_Config)
         features = stored.parts["features"].config(ConfidenceFeatures)
         coefficients = stored.array("coefficients", "f", 2, len(features.names))
-        return cls(features, coefficients, stored.array("intercepts", "f", 2, landmarks))
+        anchor = stored.parts["anchor"].config(Anchor) if "anchor" in stored.parts else None
+        if anchor and anchor.landmark >= landmarks:
+            raise ValueError("its anchor is none of its landmarks")
+        return cls(features, coefficients, stored.array("intercepts", "f", 2, landmarks), anchor)

@@ -217,7 +217,7 @@ def _label_names(folder: Path) -> dict[int, str] | None:
 
 
 def _common_unit(cases: Sequence[Case], grids: Mapping[str, Grid]) -> Unit:
-    measured = next((case for case in cases if grids[case.name].unit == "mm"), None)
+    measured = next((case for case in cases if grids[case.name].is_in_mm(case.spacing_mm)), None)
     for case in cases:
         if measured and grids[case.name].unit == "px" and case.spacing_mm is None:
             raise InputError(

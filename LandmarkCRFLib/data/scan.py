@@ -39,13 +39,16 @@ class Scan:
             raise InputError(f"{self.name}: every pixel has the same value, so there is nothing to learn")
 
 
-def read_scan(source: Source, *, unit: Unit | None = None, spacing_mm: float | None = None) -> Scan:
+def read_scan(
+    source: Source, *, unit: Unit | None = None, spacing_mm: float | None = None, keep_header: bool = False
+) -> Scan:
     """Read an image. NaN, infinity and CT padding are replaced, and further channels are resampled to the first's grid.
 
     Args:
         source: A path or a SimpleITK image, or a sequence of them with one for each channel.
         unit: The model's unit. The default is the image's own.
         spacing_mm: The pixel size of a picture.
+        keep_header: Ignore `spacing_mm` wherever the header has a spacing, even if that is a placeholder.
 
     Returns:
         The pixels and their geometry.
@@ -58,7 +61,7 @@ def read_scan(source: Source, *, unit: Unit | None = None, spacing_mm: float | N
     if not isinstance(sources, Sequence) or not sources:
         raise InputError(f"expected a path, a SimpleITK image or a list of them, not {type(source).__name__}")
     first, *others = (_open(one, spacing_mm) for one in sources)
-    geometry = first.grid.geometry(first.name, unit, spacing_mm)
+    geometry = first.grid.geometry(first.name, unit, None if keep_header and first.grid.unit == "mm" else spacing_mm)
     channels = [_without_fill_values(first.read_pixels()), *(_resampled_to(first, other) for other in others)]
     pixels = channels[0][None] if not others else np.stack(channels)
     pixels.flags.writeable = False

@@ -7,6 +7,7 @@ from typing import ClassVar, Protocol
 
 from ..errors import InputError
 from ..geometry.grids import Geometry, Unit
+from ..geometry.pixel_scale import PixelScale
 from ..geometry.planes import SliceAxes
 from ..io.images.reader import open_image
 from .cases import Case
@@ -34,6 +35,14 @@ class ImageConsumer(Protocol):
     def plane(self) -> SliceAxes | None:
         """The mean plane of its training slices, which gives a slice its frame."""
 
+    @property
+    def pixel_scale(self) -> PixelScale:
+        """The pixel size of its training images."""
+
+    @property
+    def takes_volumes(self) -> bool:
+        """Whether it was trained on volumes, or on slices of volumes."""
+
 
 def scan_for(consumer: ImageConsumer, source: Source | Scan, spacing_mm: float | None = None) -> Scan:
     """Read an image for a model or a segmenter, or validate one that has been read.
@@ -49,7 +58,12 @@ def scan_for(consumer: ImageConsumer, source: Source | Scan, spacing_mm: float |
     Raises:
         InputError: If it cannot be read, or its dimension, unit or number of channels differs from the consumer's.
     """
-    scan = source if isinstance(source, Scan) else read_scan(source, unit=consumer.unit, spacing_mm=spacing_mm)
+    unit, keep_header = consumer.unit, consumer.unit == "mm" and not consumer.pixel_scale.replaces_placeholders
+    scan = (
+        source
+        if isinstance(source, Scan)
+        else read_scan(source, unit=unit, spacing_mm=spacing_mm, keep_header=keep_header)
+    )
     _require_channel_count(consumer, scan.name, len(scan.pixels))
     _require_geometry(consumer, scan.name, scan.geometry)
     return replace(scan, geometry=scan.geometry.aligned_to(consumer.plane))
@@ -103,7 +117,7 @@ def _require_channel_count(consumer: ImageConsumer, name: object, count: int) ->
 
 
 def _require_geometry(consumer: ImageConsumer, name: str, geometry: Geometry) -> None:
-    if geometry.dimension != consumer.dimension:
+    if not (consumer.takes_volumes if geometry.dimension == 3 else consumer.dimension == 2):
         raise InputError(
             f"{name}: the image is {geometry.dimension}D, and the {consumer.noun} is {consumer.dimension}D"
         )

@@ -169,6 +169,11 @@ class Grid:
         is_placeholder = len(self.size) == 2 and _is_square(spacing) and _may_be_placeholder(spacing[0], self.is_dicom)
         return self.unit == "mm" and not is_placeholder
 
+    def is_in_mm(self, spacing_mm: float | None) -> bool:
+        """Whether its unit is mm, and `spacing_mm` does not show its spacing to be a placeholder."""
+        differs = spacing_mm and not np.isclose(np.linalg.norm(self._index_to_lps[:, 0]), spacing_mm, 1e-3)
+        return self.states_pixel_size if differs else self.unit == "mm"
+
     @property
     def _index_to_lps(self) -> np.ndarray:
         return self.index_to_physical * (*(self.stretch or (1,) * len(self.size)), 1)

@@ -17,6 +17,7 @@ class PixelScale(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     mm_per_unit: Annotated[float, msgspec.Meta(gt=0)] | None  # the median of the training cases, if all have one
     tolerance: Annotated[float, msgspec.Meta(ge=0)]  # an image is rescaled if the log of its pixel size differs by more
+    replaces_placeholders: bool  # for the unit mm: whether `spacing_mm` overrides a header's placeholder
 
     @classmethod
     def fit(cls, geometries: Sequence[Geometry], shapes: np.ndarray) -> "PixelScale":
@@ -26,7 +27,7 @@ class PixelScale(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         then the tolerance covers all of their pixel sizes.
         """
         if not all(each.mm_per_unit for each in geometries):
-            return cls(None, _TOLERANCE)
+            return cls(None, _TOLERANCE, True)
         sizes = np.array([each.mm_per_unit for each in geometries], float)
         median, tolerance = float(np.median(sizes)), _TOLERANCE
         offsets, has_size = np.log(sizes / median), np.isfinite(shapes[..., 0]).sum(1) >= 2
@@ -34,7 +35,7 @@ class PixelScale(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             in_pixels = np.log([pose.scale for pose in mean_shape(shapes[has_size])[1]])
             if np.var(in_pixels) < np.var(in_pixels + offsets[has_size]):
                 tolerance += float(np.abs(offsets).max())
-        return cls(median, tolerance)
+        return cls(median, tolerance, True)
 
     def magnification(self, geometry: Geometry) -> float:
         """How much larger an image shows things than the training cases did; 1 if unknown or within the tolerance."""

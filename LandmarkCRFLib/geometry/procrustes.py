@@ -28,6 +28,10 @@ class Pose(NamedTuple):
         """The matrix that maps the case's orientation and size to those of the mean shape."""
         return self.rotation.T / self.scale
 
+    def apply(self, points: np.ndarray) -> np.ndarray:
+        """`points` (..., axis) of the mean shape's orientation and size, in those of the case."""
+        return points @ (self.scale * self.rotation).T
+
 
 def typical_distances(shapes: np.ndarray) -> np.ndarray:
     """The median distance between each pair of landmarks.

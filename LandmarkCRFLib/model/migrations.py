@@ -86,18 +86,25 @@ def _model_1_to_2(old: Component) -> Component:
         ),
         "confidence": _confidence(old, plan),
     }
+    if len(plan.reach) == 2 and old.fields["unit"] == "mm":  # it may be a model of slices; version 1 refused volumes
+        parts["slices"] = _slice_search()
     predictor = _part(
         "predictor",
         parts=parts,
         localizer=plan.localizer,
         radius=plan.radius,
         energy_unit=plan.margin,
-        pixel_scale={"mm_per_unit": old.fields["mm_per_unit"], "tolerance": 0.1},
+        pixel_scale={"mm_per_unit": old.fields["mm_per_unit"], "tolerance": 0.1, "replaces_placeholders": False},
         alternative_penalties=(0.25, 0.5, 1, 1, 2, 2, 4, 4, 8, 8),
     )
     fields = {key: old.fields[key] for key in ("names", "channels", "unit", "expected", "removed")}
     top = {"card": empty_card_1(), "plan": Component("plan", 1, old.fields["plan"]), "predictor": predictor}
     return Component(old.format, 2, fields | {"dimension": len(plan.reach), "plane": None}, {}, top)
+
+
+def _slice_search() -> Component:
+    symmetry = {"symmetry_range": 1.0, "symmetry_width": 2.0, "symmetry_depth": 4.0, "min_symmetry": 0.5}
+    return _part("slice-search", step=0.8, rounds=2, smoothing=1.0, min_logit=-6.0, bending_cost=4.0, **symmetry)
 
 
 def empty_card_1() -> Component:

@@ -11,6 +11,7 @@ from ..crf.inference.decoder import Decoder
 from ..data.scan import Scan, Source
 from ..data.validation import scan_for
 from ..geometry.grids import Unit
+from ..geometry.pixel_scale import PixelScale
 from ..geometry.planes import SliceAxes, require_orthonormal
 from ..io.archive import write_component
 from ..io.files import PathLike
@@ -88,9 +89,19 @@ class Model:
         return self.decoder.field.shape.shape[1]
 
     @property
+    def takes_volumes(self) -> bool:
+        """Whether it was trained on volumes, or on slices of volumes."""
+        return self.dimension == 3 or self.predictor.slice_search is not None
+
+    @property
     def mm_per_unit(self) -> float | None:
         """1 for a model in millimetres; else the training pictures' median pixel size, if all had one."""
-        return self.predictor.config.pixel_scale.mm_per_unit
+        return self.pixel_scale.mm_per_unit
+
+    @property
+    def pixel_scale(self) -> PixelScale:
+        """The pixel size of its training images."""
+        return self.predictor.config.pixel_scale
 
     @property
     def localizer(self) -> Localizer:
@@ -117,7 +128,7 @@ class Model:
             InputError: If the image cannot be read or does not fit the model, or a value is out of range.
         """
         conservative = checked_conservative(conservative)
-        return self.predictor.predict(scan_for(self, source, spacing_mm), conservative)
+        return self.predictor.predict(scan_for(self, source, spacing_mm), self.plane, conservative)
 
     def describe_expected(self) -> str:
         """`expected` as one line, in millimetres where the pixel size is known."""

@@ -1,5 +1,6 @@
 """The way from a scan to a result: pose, preprocessing, hypotheses, CRF, precision stage, confidence."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
@@ -17,12 +18,16 @@ from ..confidence.logistic import ConfidenceModel
 from ..crf.evidence import Evidence
 from ..crf.inference.decoder import Decoder, Estimate
 from ..data.scan import Scan
+from ..data.slice_stack import SliceStack, Surface
 from ..errors import InputError
 from ..geometry.grids import Geometry
 from ..geometry.pixel_scale import PixelScale
+from ..geometry.planes import SliceAxes
 from ..geometry.procrustes import Pose
+from ..parallel import parallel_map
 from ..pose.search import PoseSearch
-from .result import InferenceState, Pins, Result
+from .result import InferenceState, Pins, Reformation, Result
+from .slice_search import SliceEvidence, SliceSearch
 
 
 class PredictorConfig(Schema, frozen=True):
@@ -51,14 +56,15 @@ class Predictor:
     names: tuple[str, ...]  # of the landmarks
     config: PredictorConfig
     preprocessing: Preprocessing
+    slice_search: SliceSearch | None  # if it was trained on slices
     pose_search: PoseSearch | None
     localizer: Localizer
     decoder: Decoder
     precision: PrecisionStage
     confidence: ConfidenceModel
 
-    def predict(self, scan: Scan, conservative: float) -> Result:
-        """Find the landmarks in a scan of the right dimension, channels and unit.
+    def predict(self, scan: Scan, plane: SliceAxes | None, conservative: float) -> Result:
+        """Find the landmarks in a scan that `scan_for` has accepted. `plane` is that of the training slices.
 
         Raises:
             InputError: If the scan is too large for the working grid.
@@ -71,8 +77,12 @@ class Predictor:
                 f"{scan.name}: it measures {extent} {unit}, too much for a model that works in steps of "
                 f"{self.preprocessing.spacings[0]:g} {unit}; check its spacing, or crop it"
             )
-        # Geometries and poses are chosen at conservative = 0, since all tie where "missing" is cheap.
-        state, estimate = min(map(self._decode, scans), key=lambda each: each[1].energy)
+        # Geometries, slices and poses are chosen at conservative = 0, since all tie where "missing" is cheap.
+        if self.slice_search and scan.geometry.dimension == 3:
+            stacks = SliceStack.nearest_to(plane, scan.geometry)
+            state, estimate = _least_energy(self._decode_stack(scan, stack, self.slice_search) for stack in stacks)
+        else:
+            state, estimate = _least_energy(map(self._decode, scans))
         if conservative:
             estimate = self.decoder.decode(state.evidence, None, conservative)
         return self._result(state, estimate, {}, conservative)
@@ -94,6 +104,31 @@ class Predictor:
         image = self.preprocessing.apply(scan, pose.scale).transformed(pose.inverse)
         estimate = found.estimate if found else self.decoder.decode(self._evidence(image))
         return InferenceState(scan.geometry, pose, image, estimate.evidence), estimate
+
+    def _decode_stack(self, scan: Scan, stack: SliceStack, search: SliceSearch) -> tuple[InferenceState, Estimate]:
+        """Decode the hypotheses of many slices together, and then curved slices through the landmarks found."""
+        radius = self.config.radius
+        depths = search.searched_depths(stack, radius)
+        slices, pose = [stack.flat_slice(scan, depth) for depth in depths], Pose(np.eye(2), 1.0)
+        if self.pose_search:
+            pose = _least_energy(parallel_map(self._decode, slices))[0].pose
+
+        def look_at(flat: Scan) -> tuple[WorkingImage, Evidence]:
+            image = self.preprocessing.apply(flat, pose.scale, levels=1).transformed(pose.inverse)
+            return image, self._evidence(image)
+
+        images, by_slice = zip(*parallel_map(look_at, slices), strict=True)
+        evidence, attempts = SliceEvidence(depths, by_slice), []
+        estimate = self.decoder.decode(evidence.pooled(radius))
+        middle = Surface(np.zeros((1, 2)), np.array([(stack.count - 1) / 2]), radius)
+        for _ in range(search.rounds):
+            profiles, points = evidence.profiles(estimate.points, radius), pose.apply(estimate.points)
+            surface = search.surface(stack, scan, depths, profiles, points, pose.scale * radius) or middle
+            image = self.preprocessing.apply(stack.curved_slice(scan, surface), pose.scale).transformed(pose.inverse)
+            estimate = self.decoder.decode(self._evidence(image))
+            reformation = Reformation(stack, surface, dict(zip(depths.tolist(), images, strict=True)))
+            attempts.append((InferenceState(scan.geometry, pose, image, estimate.evidence, reformation), estimate))
+        return _least_energy(attempts)
 
     def _search_pose(self, scan: Scan, search: PoseSearch, scales: list[float]) -> _Attempt:
         """Decode the pose detector's best poses, then correct the one of least energy by the landmarks found in it."""
@@ -134,7 +169,9 @@ class Predictor:
         """Run the precision stage and the confidence model, and return to the image's own coordinates."""
         precise, scatter = self._precise_points(state, estimate)
         confidence = np.where(estimate.pinned, 1.0, self.confidence.predict(self.decoder, estimate, precise, scatter))
-        points = precise @ (state.pose.scale * state.pose.rotation).T
+        points = state.to_frame(precise)
+        for name, pin in pins.items():  # a pin may lie off a curved slice
+            points[self.names.index(name)] = np.nan if pin is None else state.geometry.from_user([pin])[0]
         positions = [None if np.isnan(point[0]) else tuple(point) for point in state.geometry.to_user(points).tolist()]
         return Result(
             positions=dict(zip(self.names, positions, strict=True)) | dict(pins),
@@ -151,7 +188,7 @@ class Predictor:
     def solve(self, state: InferenceState, pins: Pins, conservative: float) -> Result:
         """Decode an image's hypotheses again, with `pins` in user coordinates."""
         aligned = {
-            self.names.index(name): None if pin is None else state.pose.inverse @ state.geometry.from_user([pin])[0]
+            self.names.index(name): None if pin is None else state.from_frame(state.geometry.from_user([pin])[0])
             for name, pin in pins.items()
         }
         return self._result(state, self.decoder.decode(state.evidence, aligned, conservative), pins, conservative)
@@ -174,15 +211,25 @@ class Predictor:
 
     def heatmap(self, state: InferenceState, landmark: int) -> sitk.Image:
         """The localizer's heatmap of `landmark`, placed in the image's physical space."""
-        values, view = self.localizer.heatmap(state.image, landmark)
-        affine = np.eye(state.geometry.dimension + 1)
-        affine[:-1] = state.pose.scale * state.pose.rotation @ np.column_stack([view.steps, view.origin])
+        images = state.reformation.searched if state.reformation else {0: state.image}
+        layers, views = zip(
+            *parallel_map(lambda one: self.localizer.heatmap(one, landmark), images.values()), strict=True
+        )
+        # The first grid point, and then one step along each axis from it.
+        values, corners = layers[0], state.pose.apply(views[0].to_frame(np.eye(layers[0].ndim + 1)[:, 1:]))
+        if state.reformation:
+            first, second, *_ = *images, min(images) + 1
+            values = np.stack(layers, -1)
+            corners = state.reformation.stack.to_volume(corners[[0, 1, 2, 0]], np.array([first] * 3 + [second]))
+        affine = np.eye(values.ndim + 1)
+        affine[:-1] = np.column_stack([*(corners[1:] - corners[0]), corners[0]])
         return state.geometry.image_of(values, affine)
 
     def save(self) -> Component:
         """The stored form, with one part for each component."""
         parts = {
             "preprocessing": Component.of(self.preprocessing),
+            **({"slices": Component.of(self.slice_search)} if self.slice_search else {}),
             **({"pose": self.pose_search.save()} if self.pose_search else {}),
             "localizer": self.localizer.save(),
             "crf": self.decoder.save(),
@@ -197,6 +244,9 @@ class Predictor:
         config, parts = stored.config(PredictorConfig), stored.parts
         preprocessing = parts["preprocessing"].config(Preprocessing)
         shape = ModelShape(len(names), channels, dimension, preprocessing.spacings[0])
+        slice_search = parts["slices"].config(SliceSearch) if "slices" in parts else None
+        if slice_search and dimension != 2:
+            raise ValueError("only a model of slices can search slices")
         pose_search = PoseSearch.load(parts["pose"], shape) if "pose" in parts else None
         localizer = localizer_named(config.localizer).load(parts["localizer"], shape)
         decoder = Decoder.load(parts["crf"], len(names), dimension, len(localizer.sources))
@@ -204,4 +254,8 @@ class Predictor:
         if precision.config.spacings != preprocessing.spacings[1:]:
             raise ValueError("its precision stage must read the levels that its preprocessing makes")
         confidence = ConfidenceModel.load(parts["confidence"], len(names))
-        return cls(names, config, preprocessing, pose_search, localizer, decoder, precision, confidence)
+        return cls(names, config, preprocessing, slice_search, pose_search, localizer, decoder, precision, confidence)
+
+
+def _least_energy(attempts: Iterable[tuple[InferenceState, Estimate]]) -> tuple[InferenceState, Estimate]:
+    return min(attempts, key=lambda each: each[1].energy)

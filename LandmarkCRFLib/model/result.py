@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import SimpleITK as sitk
@@ -11,12 +11,21 @@ from ..appearance.working_image import WorkingImage
 from ..crf.evidence import Evidence
 from ..crf.inference.decoder import Estimate
 from ..crf.uai import to_uai
+from ..data.slice_stack import SliceStack, Surface
 from ..errors import InputError
 from ..geometry.grids import Geometry
 from ..geometry.landmarks import Position
 from ..geometry.procrustes import Pose
 
 Pins = Mapping[str, Position | None]
+
+
+class Reformation(NamedTuple):
+    """Where in a volume the curved slice lies that a model of slices has worked on."""
+
+    stack: SliceStack
+    surface: Surface
+    searched: dict[int, WorkingImage]  # the flat slices, by their evenly spaced depths
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +36,20 @@ class InferenceState:
     pose: Pose
     image: WorkingImage  # with the pose undone, as is the evidence
     evidence: Evidence
+    reformation: Reformation | None = None
     # The precision stage's point and scatter, by landmark and the bytes of the position that it started from.
     precise: dict[tuple[int, bytes], tuple[np.ndarray, float]] = field(default_factory=dict)
+
+    def to_frame(self, points: np.ndarray) -> np.ndarray:
+        """Convert `points` (n, axis) of `image` to the frame of `geometry`."""
+        points = self.pose.apply(points)
+        if self.reformation is None:
+            return points
+        return self.reformation.stack.to_volume(points, self.reformation.surface.depths_at(points))
+
+    def from_frame(self, point: np.ndarray) -> np.ndarray:
+        """The inverse of `to_frame` for one point, which is projected onto a curved slice."""
+        return self.pose.inverse @ (self.reformation.stack.to_slice(point[None])[0][0] if self.reformation else point)
 
 
 class Solver(Protocol):

@@ -73,12 +73,15 @@ def _segmenter_1_to_2(old: Component) -> Component:
             coordinate_scale=2.0,
             norm_epsilon=1e-5,
         ),
+        "growth": part("patch-growth", factor=1.25, steps=0),
         "projection": part("mask-projection", keep_largest_component=plan.one_piece, threshold=0.5, connectivity=3),
         "measures": part("mask-measures", footprint_samples=64, min_anisotropy=0.25),
         "training": part("segmenter-training", plan=fields["plan"], steps=fields["steps"]),
     }
+    if len(plan.patch) == 2 and fields["unit"] == "mm":  # it may have been trained on slices; version 1 refused volumes
+        parts["sections"] = part("radial-sections", normal=0, count=8, tilt_prior=0.5, growth_steps=5)
     root = {name: fields[name] for name in ("names", "landmarks", "channels", "unit")}
-    root |= {"plane": None, "pixel_scale": {"mm_per_unit": None, "tolerance": 0.1}}
+    root |= {"plane": None, "pixel_scale": {"mm_per_unit": None, "tolerance": 0.1, "replaces_placeholders": False}}
     return Component("landmarkcrf-segmenter", 2, root, parts=parts)
 
 

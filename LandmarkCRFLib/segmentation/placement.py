@@ -21,6 +21,10 @@ class Placement(NamedTuple):
     centre: np.ndarray
     axes: np.ndarray
 
+    def zoomed(self, factors: np.ndarray) -> "Placement":
+        """The pose of the patch if it is enlarged by `factors` along its axes."""
+        return Placement(self.centre, self.axes * factors)
+
 
 @dataclass(frozen=True, eq=False)
 class PlacementModel:
@@ -40,6 +44,10 @@ class PlacementModel:
         scale = magnification * (pose.scale if self.config.scale_with_landmarks else 1.0)
         axes = pose.rotation @ self.rotations[landmark] * scale
         return Placement(points[landmark] + axes @ self.offsets[landmark], axes)
+
+    def neighbourhood(self, points: np.ndarray, landmark: int) -> np.ndarray:
+        """The rows of `landmark` and its nearest placed neighbours."""
+        return _placed_by_distance(points, self.mean_shape, landmark)[: self.config.neighbours + 1]
 
     def misfit(self, points: np.ndarray) -> float:
         """The distance between `points` and the mean shape, both centred, once rotation alone is undone."""
@@ -77,10 +85,8 @@ def local_pose(points: np.ndarray, shape: np.ndarray, landmark: int, config: Pla
     It is fitted to the landmark and its nearest placed neighbours. If the residual shows that one is misplaced, it is
     fitted to all placed landmarks, and if that fails too it is the identity.
     """
-    distances = np.linalg.norm(shape - shape[landmark], axis=1)
-    placed = np.flatnonzero(np.isfinite(points[:, 0] + distances))
-    nearest = placed[np.argsort(distances[placed], kind="stable")[: config.neighbours + 1]]
-    for group in (nearest, placed):
+    placed = _placed_by_distance(points, shape, landmark)
+    for group in (placed[: config.neighbours + 1], np.sort(placed)):
         if len(group) < 2:
             break
         pose = pose_of(points[group], shape[group], config.collinear)
@@ -89,6 +95,12 @@ def local_pose(points: np.ndarray, shape: np.ndarray, landmark: int, config: Pla
         if fits and (len(group) > 2 or 1 / config.max_pair_scale < pose.scale < config.max_pair_scale):
             return pose
     return Pose(np.eye(points.shape[1]), 1.0)
+
+
+def _placed_by_distance(points: np.ndarray, shape: np.ndarray, landmark: int) -> np.ndarray:
+    distances = np.linalg.norm(shape - shape[landmark], axis=1)
+    placed = np.flatnonzero(np.isfinite(points[:, 0] + distances))
+    return placed[np.argsort(distances[placed], kind="stable")]
 
 
 def fit_placement(structures: Sequence[Structure]) -> PlacementModel:

@@ -19,6 +19,11 @@ class ProbabilityMap(NamedTuple):
     box: Box
     values: np.ndarray
 
+    @classmethod
+    def of(cls, box: Box, probabilities: np.ndarray, config: ProjectionConfig) -> "ProbabilityMap":
+        """From all the `probabilities` in `box`."""
+        return cls(box, probabilities * foreground(probabilities, config))
+
 
 def project(
     probabilities: np.ndarray, placement: Placement, patch: PatchConfig, geometry: Geometry, config: ProjectionConfig
@@ -34,10 +39,13 @@ def project(
     offset = matrix @ ([side.start for side in box] - to_index[:, -1]) + (np.array(patch.size) - 1) / 2
     shape = [side.stop - side.start for side in box]
     on_image = affine_transform(probabilities, matrix, offset, shape, order=1, mode="constant")
-    voxels = on_image > config.threshold
-    if config.keep_largest_component:
-        voxels = _largest_component(voxels, config.connectivity)
-    return ProbabilityMap(box, on_image * voxels)
+    return ProbabilityMap.of(box, on_image, config)
+
+
+def foreground(probabilities: np.ndarray, config: ProjectionConfig) -> np.ndarray:
+    """The mask that `probabilities` give."""
+    voxels = probabilities > config.threshold
+    return _largest_component(voxels, config.connectivity) if config.keep_largest_component else voxels
 
 
 def _largest_component(voxels: np.ndarray, connectivity: int) -> np.ndarray:

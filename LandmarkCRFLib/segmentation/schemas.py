@@ -114,6 +114,26 @@ class VNetConfig(Schema, frozen=True):
     norm_epsilon: Annotated[float, Meta(gt=0, le=1)] = 1e-5  # of batch normalization
 
 
+class GrowthConfig(Schema, frozen=True):
+    """How a patch is enlarged along the axes at whose ends the mask reaches its border."""
+
+    FORMAT: ClassVar[str] = "patch-growth"
+
+    factor: Annotated[float, Meta(gt=1, le=2)] = 1.25
+    steps: Annotated[int, Meta(ge=0, le=20)] = 5
+
+
+class SectionConfig(Schema, frozen=True):
+    """How a network that has seen only slices or central slabs of a structure segments all of it."""
+
+    FORMAT: ClassVar[str] = "radial-sections"
+
+    normal: Annotated[int, Meta(ge=0, le=2)]  # the patch's axis across the slabs; 0 for slices
+    count: Annotated[int, Meta(ge=2, le=90)] = 8
+    tilt_prior: Annotated[float, Meta(gt=0, le=100)] = 0.5  # in patch half-lengths; see `placement_in_volume`
+    growth_steps: Annotated[int, Meta(ge=0, le=20)] = 5  # in place of `GrowthConfig.steps`
+
+
 class ProjectionConfig(Schema, frozen=True):
     """How probabilities on the image's grid become a mask."""
 

@@ -9,10 +9,12 @@ import numpy as np
 from ..components import Component
 from ..data.masks import Masks
 from ..data.scan import Scan, Source
+from ..data.slice_stack import SliceStack
 from ..data.validation import scan_for
 from ..errors import InputError
 from ..geometry.grids import Geometry, Unit
 from ..geometry.landmarks import Positions
+from ..geometry.pixel_scale import PixelScale
 from ..geometry.planes import SliceAxes
 from ..io.archive import write_component
 from ..io.files import PathLike
@@ -22,11 +24,12 @@ from ..model.card import Card, CardSource
 from ..names import name_key, some_of
 from .intensity import HistogramMatcher
 from .measures import Measures, measure
-from .patches import crop_around
-from .placement import PlacementModel
+from .patch_inference import PatchInference
+from .placement import Placement, PlacementModel
 from .plan import SegmenterPlan, TrainingRecord
 from .projection import ProbabilityMap, project, resolve_overlaps
-from .schemas import MeasureConfig, PatchConfig, ProjectionConfig, SegmenterConfig
+from .schemas import GrowthConfig, MeasureConfig, PatchConfig, ProjectionConfig, SectionConfig, SegmenterConfig
+from .sections import Sections, as_thin_slab, placement_in_volume
 from .vnet import Ensemble
 
 if TYPE_CHECKING:
@@ -47,6 +50,8 @@ class Segmenter:
     patch: PatchConfig
     intensity: HistogramMatcher
     ensemble: Ensemble
+    growth: GrowthConfig
+    sections: SectionConfig | None  # if it was trained on slices of volumes, or on slabs that cut the structures off
     projection: ProjectionConfig
     measures: MeasureConfig
     training: TrainingRecord
@@ -85,6 +90,16 @@ class Segmenter:
     def dimension(self) -> int:
         """2 or 3."""
         return self.patch.dimension
+
+    @property
+    def pixel_scale(self) -> PixelScale:
+        """The pixel size of its training images."""
+        return self.config.pixel_scale
+
+    @property
+    def takes_volumes(self) -> bool:
+        """Whether it was trained on volumes, or on slices of volumes."""
+        return self.dimension == 3 or self.sections is not None
 
     @property
     def plan(self) -> SegmenterPlan:
@@ -137,7 +152,7 @@ class Segmenter:
         for name in self.names:
             landmark = self.landmarks.index(name)
             is_requested = name_key(name) in wanted and np.isfinite(points[landmark, 0])
-            if is_requested and (found := self._probability_map(scan, points, landmark)):
+            if is_requested and (found := self._probability_map(scan, self._place(geometry, points, landmark))):
                 maps[name] = found
         masks = resolve_overlaps(maps, kept.values()) | kept
         return Masks(geometry, {name: masks[name] for name in self.names if name in masks} | masks)
@@ -145,19 +160,31 @@ class Segmenter:
     def _best_geometry(self, geometry: Geometry, positions: Positions) -> Geometry:
         """Of an image's candidate geometries, the one in which the landmarks fit the mean shape best."""
         scale = self.config.pixel_scale
+        if len(candidates := scale.candidates(geometry)) == 1:
+            return candidates[0]
         return min(
-            scale.candidates(geometry),
-            key=lambda one: self.placement.misfit(self._points(positions, one) / scale.magnification(one)),
+            candidates, key=lambda one: self.placement.misfit(self._points(positions, one) / scale.magnification(one))
         )
 
-    def _probability_map(self, scan: Scan, points: np.ndarray, landmark: int) -> ProbabilityMap | None:
-        """Patches are never batched, so that a structure's result does not depend on which others are segmented."""
-        placement = self.placement.place(points, landmark, self.config.pixel_scale.magnification(scan.geometry))
-        if (crop := crop_around(scan, placement, self.patch)) is None:
+    def _place(self, geometry: Geometry, points: np.ndarray, landmark: int) -> Placement:
+        """The pose of a structure's patch. That of a two-dimensional one in a volume has its normal as first axis."""
+        if self.sections is None or geometry.dimension == self.dimension:
+            return self.placement.place(points, landmark, self.config.pixel_scale.magnification(geometry))
+        stacks = SliceStack.nearest_to(self.plane, geometry)
+        stack = min(stacks, key=lambda one: self.placement.misfit(one.to_slice(points)[0]))
+        tilt_prior = self.sections.tilt_prior * self.patch.half_extent.max()
+        return placement_in_volume(self.placement, stack, points, landmark, tilt_prior)
+
+    def _probability_map(self, scan: Scan, placement: Placement) -> ProbabilityMap | None:
+        """Predict one patch, and radial sections if the structure goes on beyond the training slices or slabs."""
+        geometry, sections = scan.geometry, self.sections if scan.geometry.dimension == 3 else None
+        patch = as_thin_slab(self.patch) if geometry.dimension > self.dimension else self.patch
+        inference = PatchInference(patch, self.patch, self.intensity, self.ensemble, self.projection)
+        if (first := inference.predict(scan, placement, self.growth, sections.normal if sections else None)) is None:
             return None
-        values, inside = self.intensity.match(crop).resample()
-        probabilities = self.ensemble.predict(values, inside, self.patch)
-        return project(probabilities, placement, self.patch, scan.geometry, self.projection)
+        if sections is None or not first.is_cut[sections.normal]:
+            return project(first.probabilities, placement.zoomed(first.zoom), patch, geometry, self.projection)
+        return Sections(placement, patch, sections).segment(scan, inference, self.growth, first.quantiles)
 
     def measure(self, masks: Masks, positions: Positions) -> dict[str, Measures]:
         """Measure the volume and mean height of masks.
@@ -173,12 +200,12 @@ class Segmenter:
             InputError: If no landmark is known, or a position is impossible.
         """
         geometry = masks.geometry.aligned_to(self.plane)
-        points, magnification = self._points(positions, geometry), self.config.pixel_scale.magnification(geometry)
+        points = self._points(positions, geometry)
         rows = {name_key(name): row for row, name in enumerate(self.landmarks) if np.isfinite(points[row, 0])}
         found = {}
         for name, mask in masks.items():
             row = rows.get(name_key(name))
-            axes = np.eye(self.dimension) if row is None else self.placement.place(points, row, magnification).axes
+            axes = np.eye(geometry.dimension) if row is None else self._place(geometry, points, row).axes
             found[name] = measure(mask, geometry, axes, self.measures)
         return found
 
@@ -187,8 +214,8 @@ class Segmenter:
         return not set(map(name_key, self.names)).isdisjoint(map(name_key, names))
 
     def require_compatible(self, model: "Model", name: object) -> None:
-        """Raise InputError about `name` if `model` has another dimension or none of the structures' landmarks."""
-        if model.dimension != self.dimension:
+        """Raise InputError about `name` if `model` takes none of its images, or finds none of its landmarks."""
+        if model.dimension != self.dimension and not (model.takes_volumes and self.takes_volumes):
             raise InputError(f"{name}: the model is {model.dimension}D, and the segmenter is {self.dimension}D")
         if not self.knows_any(model.names):
             raise InputError(f"{name}: the model finds none of the segmenter's landmarks ({some_of(self.names)})")
@@ -229,6 +256,8 @@ class Segmenter:
             "patch": Component.of(self.patch),
             "intensity": self.intensity.save(),
             "ensemble": self.ensemble.save(),
+            "growth": Component.of(self.growth),
+            **({"sections": Component.of(self.sections)} if self.sections else {}),
             "projection": Component.of(self.projection),
             "measures": Component.of(self.measures),
             "training": Component.of(self.training),
@@ -240,12 +269,17 @@ class Segmenter:
         """Read a segmenter in the current format. Raises ValueError or KeyError if `stored` is none."""
         config, parts = stored.config(SegmenterConfig), stored.parts
         patch, channels = parts["patch"].config(PatchConfig), len(config.channels)
+        sections = parts["sections"].config(SectionConfig) if "sections" in parts else None
+        if sections and sections.normal and patch.dimension == 2:
+            raise ValueError("its sections' normal is wrong")
         return cls(
             config=config,
             placement=PlacementModel.load(parts["placement"], len(config.landmarks), patch.dimension),
             patch=patch,
             intensity=HistogramMatcher.load(parts["intensity"], channels),
             ensemble=Ensemble.load(parts["ensemble"], channels, patch.dimension),
+            growth=parts["growth"].config(GrowthConfig),
+            sections=sections,
             projection=parts["projection"].config(ProjectionConfig),
             measures=parts["measures"].config(MeasureConfig),
             training=parts["training"].config(TrainingRecord),
@@ -257,7 +291,7 @@ class Segmenter:
         rows = {name_key(name): row for row, name in enumerate(self.landmarks)}
         if positions and not self.knows_any(positions):
             raise InputError(f"the segmenter knows {some_of(self.names)}, and none of {some_of(positions)}")
-        points = np.full((len(rows), self.dimension), np.nan)
+        points = np.full((len(rows), geometry.dimension), np.nan)
         for name, position in positions.items():
             if position is not None and name_key(name) in rows:
                 if not all(abs(value) <= MAX_COORDINATE for value in position):

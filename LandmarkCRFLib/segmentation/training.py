@@ -15,7 +15,7 @@ from ..settings import require_valid_seed
 from ..training.card import training_card
 from .placement import fit_placement
 from .plan import SegmenterPlan, TrainingRecord, checked, make_plan
-from .schemas import MeasureConfig, ProjectionConfig, SegmenterConfig
+from .schemas import GrowthConfig, MeasureConfig, ProjectionConfig, SectionConfig, SegmenterConfig
 from .structures import read_structures
 
 if TYPE_CHECKING:
@@ -72,6 +72,7 @@ def train_segmenter(
 
     # These import torch, which takes seconds.
     from .ensemble_training import train_ensemble
+    from .sections import slab_normal
     from .segmenter import Segmenter
     from .training_patches import extract_patches
 
@@ -79,12 +80,15 @@ def train_segmenter(
     seconds = max(plan.seconds - (clock() - started), plan.seconds / 2)
     ensemble, steps = train_ensemble(patches, seconds, seed, part(progress, 0.03, 1), checkpoint)
     names = tuple(landmarks[row] for row in sorted({structure.landmark for structure in structures}))
+    normal = slab_normal(structures, placement) if dataset.dimension == 3 else 0 if dataset.plane else None
     return Segmenter(
         config=SegmenterConfig(names, landmarks, dataset.channels, dataset.unit, dataset.plane, dataset.pixel_scale()),
         placement=placement,
         patch=plan.patch_config(),
         intensity=patches.matcher,
         ensemble=ensemble,
+        growth=GrowthConfig(),
+        sections=None if normal is None else SectionConfig(normal),
         projection=ProjectionConfig(keep_largest_component=plan.one_piece),
         measures=MeasureConfig(),
         training=TrainingRecord(plan, steps),

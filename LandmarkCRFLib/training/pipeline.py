@@ -23,6 +23,7 @@ from ..io.signatures import FileVersion
 from ..model.card import Card, CardSource
 from ..model.model import Model
 from ..model.predictor import Predictor, PredictorConfig
+from ..model.slice_search import SliceSearch
 from ..planning.fingerprint import Fingerprint
 from ..planning.plan import Plan
 from ..planning.rules import plan_from_fingerprint
@@ -156,6 +157,7 @@ def fit_crf_stages(
         dataset.names,
         PredictorConfig(plan.localizer, plan.radius, selected.margin, dataset.pixel_scale()),
         plans.examples.preprocessing,
+        SliceSearch() if dataset.plane else None,
         pose_search,
         fitted.localizer,
         Decoder(crf.field, plans.crf.decoder, plans.crf.refinement, imputable),

@@ -1,6 +1,7 @@
 """Models and segmenters see an image in the plane and at the pixel size of their training images."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -197,6 +198,26 @@ def test_a_given_pixel_size_replaces_a_placeholder_for_a_model_in_millimetres(tm
     geometry = read_scan(tmp_path / "scan.nrrd", unit="mm", spacing_mm=0.1).geometry
     assert geometry.spacing == pytest.approx([expected] * 2)
     assert geometry.to_user(geometry.from_index([[1, 2]]))[0] == pytest.approx([header, 2 * header])
+
+
+def test_converted_pictures_with_a_pixel_size_are_a_data_set_of_pictures(tmp_path):
+    image, positions, _ = medical(0, 1.5, 1.0)
+    sitk.WriteImage(image, tmp_path / "a.nrrd")
+    (tmp_path / "landmarks.csv").write_text("case,landmark,x,y\na,tip,{},{}".format(*positions["L5-S1"]))
+    found = []
+    for size in ("", 1, 0.2):
+        (tmp_path / "cases.csv").write_text(f"case,image,spacing_mm\na,a.nrrd,{size}")
+        dataset = lcrf.read_dataset(tmp_path)
+        found.append((dataset.unit, dataset.pixel_scale().mm_per_unit))
+    assert found == [("mm", 1), ("mm", 1), ("px", 0.2)]
+
+
+def test_a_model_of_the_first_release_keeps_ignoring_a_pixel_size_beside_a_header(tmp_path):
+    """Its training ignored it too."""
+    model = lcrf.load_model(Path(__file__).parents[1] / "compatibility/v1/models/trees.lcrf")
+    sitk.WriteImage(medical(0, 1.0, 1.0)[0], path := tmp_path / "a.nrrd")
+    assert any((positions := model.predict(path).positions).values())
+    assert model.predict(path, spacing_mm=0.2).positions == positions
 
 
 def test_a_second_channel_from_a_distant_slice_is_refused():

@@ -32,6 +32,7 @@ OTHER_VALUES = {
     },
     "intensity": {"tail_fraction": 0.2, "max_samples": 10},
     "ensemble": {"strides": ((2, 2), (1, 1)), "mirror_axes": (), "coordinate_scale": 1.0, "norm_epsilon": 0.1},
+    "growth": {"factor": 2.0, "steps": 1},
     "projection": {"keep_largest_component": False, "threshold": 0.8, "connectivity": 1},
     "measures": {"footprint_samples": 3, "min_anisotropy": 100.0},
 }
@@ -105,7 +106,7 @@ def test_the_tables_above_name_every_stored_field(segmenter):
 
 @pytest.mark.parametrize(("part", "name", "value"), changes(OTHER_VALUES))
 def test_each_stored_constant_is_used(segmenter, answers, reload, monkeypatch, part, name, value):
-    if part == "projection":  # a real mask is smooth and connected, so these constants would not show
+    if part in ("projection", "growth"):  # a real mask is smooth, connected and small, so these would not show
 
         def checkerboard(self, values, inside, patch):
             probabilities = np.random.default_rng(0).random(patch.size)
