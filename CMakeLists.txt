@@ -251,6 +251,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/release.py
     LandmarkCRFLib/scene/__init__.py
     LandmarkCRFLib/scene/base_logic.py
+    LandmarkCRFLib/scene/example.py
     LandmarkCRFLib/scene/jobs.py
     LandmarkCRFLib/scene/landmark_rows.py
     LandmarkCRFLib/scene/localization.py
@@ -259,14 +260,20 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/scene/panel/__init__.py
     LandmarkCRFLib/scene/panel/activity.py
     LandmarkCRFLib/scene/panel/batch_section.py
+    LandmarkCRFLib/scene/panel/card_window.py
     LandmarkCRFLib/scene/panel/chosen_file.py
+    LandmarkCRFLib/scene/panel/chosen_files.py
     LandmarkCRFLib/scene/panel/context.py
+    LandmarkCRFLib/scene/panel/file_list.py
+    LandmarkCRFLib/scene/panel/forms.py
     LandmarkCRFLib/scene/panel/input_section.py
     LandmarkCRFLib/scene/panel/landmark_table.py
     LandmarkCRFLib/scene/panel/landmarks_section.py
     LandmarkCRFLib/scene/panel/localize_section.py
     LandmarkCRFLib/scene/panel/main.py
+    LandmarkCRFLib/scene/panel/models_section.py
     LandmarkCRFLib/scene/panel/node_selector.py
+    LandmarkCRFLib/scene/panel/recent_files.py
     LandmarkCRFLib/scene/panel/section.py
     LandmarkCRFLib/scene/panel/segment_section.py
     LandmarkCRFLib/scene/panel/selection.py
@@ -286,6 +293,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/scene/state/schema.py
     LandmarkCRFLib/scene/state/storage.py
     LandmarkCRFLib/scene/study_logic.py
+    LandmarkCRFLib/scene/trained_files.py
     LandmarkCRFLib/scene/training_logic.py
     LandmarkCRFLib/scene/training_set.py
     LandmarkCRFLib/scene/volumes.py
@@ -326,7 +334,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/training/synthetic_failures.py
     LandmarkCRFLib/worker/__init__.py
     LandmarkCRFLib/worker/__main__.py
-    LandmarkCRFLib/worker/example.py
+    LandmarkCRFLib/worker/compiling.py
     LandmarkCRFLib/worker/inputs.py
     LandmarkCRFLib/worker/install.py
     LandmarkCRFLib/worker/localizing.py
@@ -335,13 +343,16 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/worker/studies.py
     LandmarkCRFLib/worker/trained_files.py
     LandmarkCRFLib/worker/training.py
+    LandmarkCRFLib/worker/warm_up.py
   RESOURCES
     LICENSE.txt
     Resources/Icons/LandmarkCRF.png
     Resources/UI/Batch.ui
+    Resources/UI/Card.ui
     Resources/UI/Input.ui
     Resources/UI/Landmarks.ui
     Resources/UI/Localize.ui
+    Resources/UI/Models.ui
     Resources/UI/Segment.ui
     Resources/UI/Status.ui
     Resources/UI/Train.ui

@@ -65,8 +65,8 @@ class LandmarkCRF(ScriptedLoadableModule):
         parent.dependencies = ["Markups", "Segmentations", "SegmentEditor"]
         parent.contributors = ["The LandmarkCRF contributors"]
         parent.helpText = _(
-            "Learns to find named anatomical landmarks in X-ray, CT and MR images from a few annotated cases, "
-            "and to segment the structures around them. "
+            "Finds, names and segments the discs in lumbar MR scans with a ready model. From a few annotated cases, "
+            "it learns to do the same for other landmarks in X-ray, CT and MR images. "
             "Press <b>Try an example</b> to see a result, and drag a point to correct it. "
             "This is research software, not a medical device."
         )
@@ -107,13 +107,12 @@ class LandmarkCRFTest(ScriptedLoadableModuleTest):
     """The self-test that Slicer's Reload and Test button runs."""
 
     def test_example(self) -> None:
-        """Localize the example against its known disc centres, pin one point, and segment if PyTorch is there."""
+        """Find the example's lumbar discs in their order, pin one point, and segment if PyTorch is there."""
         if not _isSupported:
             self.fail(_versionProblem())
         import numpy as np
 
-        from LandmarkCRFLib.data.phantoms import spine_phantom
-        from LandmarkCRFLib.scene.logic import EXAMPLE_SEED, LandmarkCRFLogic
+        from LandmarkCRFLib.scene.logic import LandmarkCRFLogic
         from LandmarkCRFLib.scene.segmentation_logic import LandmarkCRFSegmentationLogic
 
         logic = LandmarkCRFLogic()
@@ -127,12 +126,10 @@ class LandmarkCRFTest(ScriptedLoadableModuleTest):
             logic.install()
         volume, model = logic.example()
         points = logic.localize(volume, model)
-        radius = logic.describeModel(model).radius
-        for name, lps in spine_phantom(EXAMPLE_SEED, 3)[1].items():
-            found = logic.landmarks(points)[name].position
-            self.assertEqual(found is None, lps is None, name)
-            if lps:
-                self.assertLess(np.linalg.norm(np.multiply(lps, (-1, -1, 1)) - found), radius, name)
+        discs = [logic.landmarks(points)[name].position for name in ("L5-S1", "L4-L5", "L3-L4", "L2-L3", "L1-L2")]
+        self.assertNotIn(None, discs)
+        for rise in np.diff(np.array(discs), axis=0)[:, 2]:
+            self.assertTrue(20 < rise < 45, f"{rise:.0f} mm from one disc up to the next")
 
         first = points.GetNthControlPointLabel(0)
         logic.resolve(points, {first: None})

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..appearance.registry import LOCALIZERS
 from ..io.files import PathLike
 from .jobs import Job, Request, Steps
 from .packages import torchMissing
 from .state.records import Build
+from .trained_files import MODEL
 from .worker import Worker, sharedWorker
 
 
@@ -23,6 +23,11 @@ class FileInfo:
     unit: str  # "mm" or "px"
     dimension: int
     plan: str  # as TOML
+    # Its card. All texts are plain, and any part may be empty.
+    title: str
+    cardRows: list[tuple[str, str]]  # the filled fields, as label and text
+    definitions: dict[str, str]  # by landmark
+    picture: bytes | None  # the reference picture, as a PNG file
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,6 @@ class ModelInfo(FileInfo):
 def needsTorch(localizer: str | None) -> bool:
     """Whether the localizer of that name has a network."""
     return localizer in LOCALIZERS and LOCALIZERS[localizer].needs_torch
-
-
-def absolute(path: PathLike) -> str:
-    """The absolute path, with `~` expanded. The worker has another working directory than Slicer."""
-    return str(Path(path).expanduser().absolute())
 
 
 def nameSet(names: Iterable[str]) -> set[str]:
@@ -72,7 +72,9 @@ class BaseLogic:
         return packages.current() is not None and (packages.torch is not None or not torch)
 
     def install(self, torch: Build | None = None) -> bool:
-        """Download the worker's packages into a folder of their own, and compile. Replaces an earlier install.
+        """Download the worker's packages into a folder of their own. Replaces an earlier install.
+
+        It also compiles what predicting needs. Training compiles the rest when it is first used.
 
         Args:
             torch: "cpu" or "cuda" adds that build of PyTorch. Default: the build of the last install, if any.
@@ -94,22 +96,23 @@ class BaseLogic:
         """Load a model in the worker and describe it.
 
         Args:
-            model: The path of its file.
+            model: A ready model's name, or the path of a file.
 
         Returns:
-            Its landmarks, channels, unit, plan and expected accuracy.
+            Its landmarks, channels, unit, plan, card and expected accuracy.
 
         Raises:
             InputError: If the file is not a usable model, or the model needs PyTorch and that is not installed.
         """
-        return self.worker.run(self._describeSteps(model))
+        return self.worker.run(self.describeSteps(model))
 
     def startDescribeModel(self, model: PathLike) -> Job[ModelInfo]:
         """Start `describeModel` in the background."""
-        return self.worker.start(self._describeSteps(model))
+        return self.worker.start(self.describeSteps(model))
 
-    def _describeSteps(self, model: PathLike) -> Steps[ModelInfo]:
-        info = ModelInfo(**(yield Request("localizing.describe", {"model": absolute(model)})))
+    def describeSteps(self, model: PathLike) -> Steps[ModelInfo]:
+        """The steps of `describeModel`, for use within another job."""
+        info = ModelInfo(**(yield Request("localizing.describe", {"model": MODEL.path(model)})))
         if needsTorch(info.localizer) and not self.worker.packages.torch:
             raise torchMissing()  # one among Slicer's own packages may not suit the worker's numpy
         return info

@@ -30,6 +30,12 @@ Steps = Generator[Request, Any, T]
 """A job's body: a generator that yields requests and is sent their answers. It runs on the main thread."""
 
 
+def localSteps(work: Callable[[], T]) -> Steps[T]:
+    """The steps of a job that asks nothing of the worker."""
+    yield from ()
+    return work()
+
+
 class Job(Generic[T]):
     """Queued or running work, as the `start...` methods return it.
 

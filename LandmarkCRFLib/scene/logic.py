@@ -12,11 +12,13 @@ import slicer
 from ..errors import InputError
 from ..io.files import PathLike
 from .base_logic import BaseLogic, ModelInfo, nameSet
-from .jobs import Job, Request, Steps
+from .example import EXAMPLE, addExample
+from .jobs import Job, Request, Steps, localSteps
 from .landmark_rows import Landmark, landmarksOf
 from .localization import Localization, recordOf
 from .points import createPoints, labelsOf, volumesOf
 from .state.records import HEATMAP_ATTRIBUTE, Choices, Index, LocalizationRecord
+from .trained_files import MODEL
 from .volumes import (
     Node,
     Volumes,
@@ -33,7 +35,6 @@ from .volumes import (
 
 _HEATMAP_THRESHOLD = 0.1  # of the peak; below it the image shows through
 _FAINTEST_PEAK = 0.1  # so that noise is not scaled up to look like a peak
-EXAMPLE_SEED = 7
 Pins = Mapping[str, Sequence[float] | None]
 
 
@@ -47,7 +48,7 @@ class LandmarkCRFLogic(BaseLogic):
 
         Args:
             volumes: A volume node, or one for each channel.
-            model: The path of the model's file.
+            model: A ready model's name, or the path of a model's file.
             spacingMm: The pixel size of a picture, for a model in millimetres or of pictures with a known pixel size.
             previous: If this is an earlier result for these volumes with the same landmarks, it is filled again and
                 keeps its pins.
@@ -123,24 +124,24 @@ class LandmarkCRFLogic(BaseLogic):
         return self.worker.start(self._heatmapSteps(points, name, into))
 
     def example(self) -> tuple[Node, str]:
-        """Add a spine phantom to the scene. The first call also trains a model on other phantoms.
+        """Add the example, a sagittal lumbar MR scan, to the scene. Needs no install.
 
         Returns:
-            The phantom's volume node, and the path of that model.
+            Its volume node, and the path of the ready model `lumbar-mr`.
         """
-        return self.worker.run(self._exampleSteps())
+        return addExample(), str(EXAMPLE.model)
 
     def startExample(self) -> Job[tuple[Node, str]]:
-        """Start `example` in the background."""
-        return self.worker.start(self._exampleSteps())
+        """Queue `example` as a job."""
+        return self.worker.start(localSteps(self.example))
 
     def localizeSteps(
         self, volumes: list[Node], model: PathLike, spacingMm: float | None, previous: Node | None
     ) -> Steps[Node]:
         """The steps of `localize`, for use within another job."""
-        info = yield from self._describeSteps(model)
+        info = yield from self.describeSteps(model)
         requireInScene(volumes)
-        record = LocalizationRecord(info.path, info.digest, spacingMm, dict.fromkeys(info.names))
+        record = LocalizationRecord(MODEL.reference(model), info.digest, spacingMm, dict.fromkeys(info.names))
         if earlier := _reusable(previous, volumes, info):
             earlier.pinEdits()
             record.pins, record.conservative = earlier.record.pins, earlier.record.conservative
@@ -201,17 +202,15 @@ class LandmarkCRFLogic(BaseLogic):
         key = contentKey(channelsOf(volumes), record.spacingMm)
         request = Request(f"localizing.{task}", {"key": key, "digest": record.digest, **arguments})
         if (answer := (yield request)) is None:
-            if (
-                not Path(record.model).is_file()
-                or (yield from self._describeSteps(record.model)).digest != record.digest
-            ):
+            path = MODEL.path(record.model)
+            if not Path(path).is_file() or (yield from self.describeSteps(path)).digest != record.digest:
                 raise InputError(
                     f"{record.model}: this model has changed or gone since the points were found. "
                     "Choose a model and Localize again; the pins are kept."
                 )
             requireInScene(volumes)
             image = imagePayload(volumes, record.spacingMm)
-            yield Request("localizing.predict", {"key": key, "model": record.model, "image": image})
+            yield Request("localizing.predict", {"key": key, "model": path, "image": image})
             if (answer := (yield request)) is None:
                 raise InputError(f"{record.model}: the model changed while it was in use. Try again.")
         requireInScene(volumes)
@@ -235,11 +234,6 @@ class LandmarkCRFLogic(BaseLogic):
         display.SetApplyThreshold(1)
         return heatmap
 
-    def _exampleSteps(self) -> Steps[tuple[Node, str]]:
-        model = str(self.worker.packages.home / "example.lcrf")
-        image = yield Request("example.localizer", {"model": model, "seed": EXAMPLE_SEED})
-        return volumeFrom(image, slicer.mrmlScene.GenerateUniqueName("Spine phantom")), model
-
 
 def _reusable(points: Node | None, volumes: list[Node], info: ModelInfo) -> Localization | None:
     """The localization of `points`, if it is a readable result for these volumes with the model's landmarks."""
@@ -260,4 +254,5 @@ def _show(localization: Localization, answer: dict[str, Any], asked: Choices, ev
         record.alternative = answer["alternative"]
         record.alternatives = answer["alternatives"] or record.alternatives
     record.confidence, record.solvedFor = answer["confidence"], replace(asked, alternative=answer["alternative"])
+    record.sliceAxis = answer["sliceAxis"]
     localization.show(answer["positions"], everything)

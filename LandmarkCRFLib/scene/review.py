@@ -98,12 +98,14 @@ def _resultSteps(
     """Make the nodes of the saved result. They are the model's and the segmenter's only if those reproduce it."""
     volume, positions, masks = volumes[0], saved["positions"], saved["masks"]
     points = segmentation = None
-    with suppress(InputError):
-        if model and (positions is not None or (segmenter and masks is not None)):
-            points = yield from LandmarkCRFLogic(worker).localizeSteps(volumes, model, spacingMm, None)
-            if segmenter and masks is not None:
-                logic = LandmarkCRFSegmentationLogic(worker)
-                segmentation = yield from logic.segmentSteps(volumes, points, segmenter, spacingMm)
+    localizing, segmenting = LandmarkCRFLogic(worker), LandmarkCRFSegmentationLogic(worker)
+    with suppress(InputError):  # files with other names than the result's cannot have made it, and are not run
+        if model and segmenter and masks is not None:
+            if set(masks) <= set((yield from segmenting.describeSegmenterSteps(segmenter)).names):
+                points = yield from localizing.localizeSteps(volumes, model, spacingMm, None)
+                segmentation = yield from segmenting.segmentSteps(volumes, points, segmenter, spacingMm)
+        elif model and positions is not None and tuple(positions) == (yield from localizing.describeSteps(model)).names:
+            points = yield from localizing.localizeSteps(volumes, model, spacingMm, None)
     requireInScene(volumes)
     if positions is not None:
         positions = mapAll(np.linalg.inv(indexToLps(volume)), positions)

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 from ..errors import InputError
 from ..geometry.masks import Mask
 from ..io.files import PathLike
-from .base_logic import BaseLogic, FileInfo, absolute, nameSet
-from .jobs import Job, Request, Steps
+from .base_logic import BaseLogic, FileInfo, nameSet
+from .example import EXAMPLE
+from .jobs import Job, Request, Steps, localSteps
 from .logic import LandmarkCRFLogic
 from .points import requireOwnPoints
 from .segmented import Segmented, isSegmented, positionsOf
 from .segments import masksOf
 from .state.records import SegmentationRecord, StructureEntry
+from .trained_files import MODEL, SEGMENTER
 from .training_logic import trainingSteps
 from .volumes import Node, Volumes, channelsOf, contentKey, imagePayload, indexToLps, mapAll, requireInScene
 
@@ -41,7 +43,7 @@ class LandmarkCRFSegmentationLogic(BaseLogic):
         Args:
             volumes: A volume node, or one for each channel.
             points: A point list, filled by a model or by hand.
-            segmenter: The path of the segmenter's file.
+            segmenter: A ready model's name, or the path of a segmenter's file.
             **options: `spacingMm`, as for `localize`, and `previous`. If that is an earlier result for these volumes
                 and points, it is filled again, apart from the segments that the user has edited.
 
@@ -64,8 +66,8 @@ class LandmarkCRFSegmentationLogic(BaseLogic):
 
         Args:
             volumes: A volume node, or one for each channel.
-            model: The path of the model's file.
-            segmenter: The path of the segmenter's file.
+            model: A ready model's name, or the path of a model's file.
+            segmenter: A ready model's name, or the path of a segmenter's file.
             **options: Those of `segment`, and `previousPoints`, which is the `previous` of `localize`.
 
         Returns:
@@ -156,30 +158,30 @@ class LandmarkCRFSegmentationLogic(BaseLogic):
         return self.worker.start(self._trainSteps(folder, segmenter, **options))
 
     def describeSegmenter(self, segmenter: PathLike) -> SegmenterInfo:
-        """Load a segmenter in the worker and describe it.
+        """Describe a segmenter, which needs no PyTorch. With PyTorch, the worker also loads it.
 
         Args:
-            segmenter: The path of its file.
+            segmenter: A ready model's name, or the path of a file.
 
         Returns:
-            Its structures, channels, unit and plan.
+            Its structures, channels, unit, plan and card.
 
         Raises:
             InputError: If the file is not a usable segmenter.
         """
-        return self.worker.run(self._describeSegmenterSteps(segmenter))
+        return self.worker.run(self.describeSegmenterSteps(segmenter))
 
     def startDescribeSegmenter(self, segmenter: PathLike) -> Job[SegmenterInfo]:
         """Start `describeSegmenter` in the background."""
-        return self.worker.start(self._describeSegmenterSteps(segmenter))
+        return self.worker.start(self.describeSegmenterSteps(segmenter))
 
     def example(self) -> str:
-        """The path of a segmenter for the localizing logic's example. The first call trains it."""
-        return self.worker.run(self._exampleSteps())
+        """The path of the ready segmenter `lumbar-mr`, which fits the localizing logic's example."""
+        return str(EXAMPLE.segmenter)
 
     def startExample(self) -> Job[str]:
-        """Start `example` in the background."""
-        return self.worker.start(self._exampleSteps())
+        """Queue `example` as a job."""
+        return self.worker.start(localSteps(self.example))
 
     def segmentSteps(
         self,
@@ -191,8 +193,9 @@ class LandmarkCRFSegmentationLogic(BaseLogic):
     ) -> Steps[Node]:
         """The steps of `segment`, for use within another job."""
         requireOwnPoints(points, volumes)
-        info = yield from self._describeSegmenterSteps(segmenter)
-        record = SegmentationRecord(info.path, info.digest, spacingMm, {name: StructureEntry() for name in info.names})
+        info = yield from self.describeSegmenterSteps(segmenter)
+        entries = {name: StructureEntry() for name in info.names}
+        record = SegmentationRecord(SEGMENTER.reference(segmenter), info.digest, spacingMm, entries)
         image = yield from self._loadSteps(volumes, record)
         requireInScene([points])
         if isSegmented(previous) and (earlier := Segmented(previous)).volumes == volumes and earlier.points == points:
@@ -215,8 +218,9 @@ class LandmarkCRFSegmentationLogic(BaseLogic):
         previous: Node | None = None,
         previousPoints: Node | None = None,
     ) -> Steps[tuple[Node, Node]]:
-        info = yield from self._describeSegmenterSteps(segmenter)
-        yield Request("segmenting.require_compatible", {"model": absolute(model), "segmenter": info.path})
+        info = yield from self.describeSegmenterSteps(segmenter)
+        files = {"model": MODEL.path(model), "segmenter": info.path}
+        yield Request("segmenting.require_compatible", files, needsTorch=True)
         yield from self._loadSteps(volumes, SegmentationRecord(info.path, info.digest, spacingMm))
         points = yield from LandmarkCRFLogic(self.worker).localizeSteps(volumes, model, spacingMm, previousPoints)
         return points, (yield from self.segmentSteps(volumes, points, segmenter, spacingMm, previous))
@@ -278,8 +282,9 @@ class LandmarkCRFSegmentationLogic(BaseLogic):
         key = contentKey(channelsOf(volumes), record.spacingMm)
         if not (yield Request("segmenting.is_loaded", {"key": key, "digest": record.digest}, needsTorch=True)):
             requireInScene(volumes)
-            arguments = {"key": key, "segmenter": record.segmenter, "image": imagePayload(volumes, record.spacingMm)}
-            if not Path(record.segmenter).is_file() or (yield Request("segmenting.load", arguments)) != record.digest:
+            path = SEGMENTER.path(record.segmenter)
+            arguments = {"key": key, "segmenter": path, "image": imagePayload(volumes, record.spacingMm)}
+            if not Path(path).is_file() or (yield Request("segmenting.load", arguments)) != record.digest:
                 raise InputError(
                     f"{record.segmenter}: this segmenter has changed or gone since the segments were made. "
                     "Choose a segmenter and Segment again; your edits are kept."
@@ -287,17 +292,13 @@ class LandmarkCRFSegmentationLogic(BaseLogic):
         requireInScene(volumes)
         return {"key": key, "digest": record.digest}
 
-    def _describeSegmenterSteps(self, segmenter: PathLike) -> Steps[SegmenterInfo]:
-        request = Request("segmenting.describe", {"segmenter": absolute(segmenter)}, needsTorch=True)
-        return SegmenterInfo(**(yield request))
+    def describeSegmenterSteps(self, segmenter: PathLike) -> Steps[SegmenterInfo]:
+        """The steps of `describeSegmenter`, for use within another job."""
+        task = "describe" if self.worker.packages.torch else "summarize"
+        return SegmenterInfo(**(yield Request(f"segmenting.{task}", {"segmenter": SEGMENTER.path(segmenter)})))
 
     def _trainSteps(self, folder: PathLike, segmenter: PathLike | None, **options: Any) -> Steps[SegmenterInfo]:
         return SegmenterInfo(**(yield from trainingSteps("segmenter", folder, segmenter, **options)))
-
-    def _exampleSteps(self) -> Steps[str]:
-        path = str(self.worker.packages.home / "example-segmenter.lcrf")
-        yield Request("example.segmenter", {"path": path}, needsTorch=True)
-        return path
 
 
 def _request(task: str, image: dict[str, str], volumes: list[Node], positions: dict, **arguments: Any) -> Request:

@@ -7,9 +7,11 @@ from typing import Any
 
 from ..batches.review import ReviewItem, read_review
 from ..io.files import PathLike
-from .base_logic import BaseLogic, absolute, needsTorch
+from ..ready import ready_model
+from .base_logic import BaseLogic, needsTorch
 from .jobs import Job, Request, Steps
 from .review import OpenCase, closeCase, openSteps
+from .trained_files import MODEL, absolute
 from .training_logic import checkSteps, firstFreePath, logWarnings, withLocalizer
 
 Inputs = PathLike | Iterable[PathLike]
@@ -42,7 +44,7 @@ class LandmarkCRFStudyLogic(BaseLogic):
         """Localize in many images, as `landmarkcrf predict` does. A second call does only what is missing.
 
         Args:
-            model: The path of the model's file.
+            model: A ready model's name, or the path of a model's file.
             inputs: One or several images, DICOM folders, folders of images or data sets.
             output: The folder for the results.
             **options: The command's `split`, `spacing_mm`, `heatmaps`, `tps`, `pin` and `conservative`.
@@ -63,11 +65,11 @@ class LandmarkCRFStudyLogic(BaseLogic):
         """Segment many images, as `landmarkcrf segment` does. A second call does only what is missing.
 
         Args:
-            segmenter: The path of the segmenter's file.
+            segmenter: A ready model's name, or the path of a segmenter's file.
             inputs: As for `predictBatch`.
             output: The folder for the results.
-            **options: `split`, `spacing_mm`, and the `model` that finds the landmarks. Without one, the inputs'
-                annotations are used.
+            **options: `split`, `spacing_mm`, and the `model` that finds the landmarks. Without one, a ready
+                model's name stands for its model too, unless `annotated` is set; else the inputs' annotations are used.
 
         Returns:
             The finished cases, and a line for each that failed.
@@ -154,7 +156,7 @@ class LandmarkCRFStudyLogic(BaseLogic):
     def _predictSteps(
         self, model: PathLike, inputs: Inputs, output: PathLike, pin: PathLike | None = None, **options: Any
     ) -> Steps[BatchInfo]:
-        info = yield from self._describeSteps(model)
+        info = yield from self.describeSteps(model)
         files = {"model_file": info.path, "pin": pin and absolute(pin), **_batchPaths(inputs, output)}
         return BatchInfo(**(yield Request("studies.predict", files | options)))
 
@@ -166,7 +168,8 @@ class LandmarkCRFStudyLogic(BaseLogic):
         model: PathLike | None = None,
         **options: Any,
     ) -> Steps[BatchInfo]:
-        files = {"segmenter_file": absolute(segmenter), "model_file": absolute(model) if model else None}
+        file = ready.name if (ready := ready_model(segmenter)) else absolute(segmenter)  # a name brings its model
+        files = {"segmenter_file": file, "model_file": MODEL.path(model) if model else None}
         arguments = {**files, **_batchPaths(inputs, output), **options}
         return BatchInfo(**(yield Request("studies.segment", arguments, needsTorch=True)))
 

@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 from ..errors import InputError
 from ..io.files import PathLike, probe_folder
-from .base_logic import BaseLogic, ModelInfo, absolute, needsTorch
+from .base_logic import BaseLogic, ModelInfo, needsTorch
 from .jobs import Job, Request, Steps
 from .points import createPoints
+from .trained_files import absolute
 from .training_set import addCase
 from .volumes import Node, Volumes, channelsOf
 

@@ -128,6 +128,11 @@ def isSingleSlice(volume: Node) -> bool:
     return bool(volume.GetImageData()) and 1 in volume.GetImageData().GetDimensions()
 
 
+def thinAxisOf(volume: Node) -> int:
+    """The IJK axis along which the volume is thinnest."""
+    return int(np.argmin(np.multiply(volume.GetSpacing(), volume.GetImageData().GetDimensions())))
+
+
 def indexToRas(volume: Node) -> np.ndarray:
     """The volume's 4 x 4 IJK-to-RAS matrix, without its parent transform."""
     matrix = vtk.vtkMatrix4x4()

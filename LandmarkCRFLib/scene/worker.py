@@ -62,12 +62,12 @@ class Worker:
                 wanted.append((yield Request("install.download", source, (0, start), folder)))
                 self._stopProcess()  # pip has changed its state
             target = {"requirements": wanted, "folder": str(folder / "lib")}
-            yield Request("install.install", target, (start, 0.6), folder)
+            yield Request("install.install", target, (start, 0.7), folder)
             self._stopProcess()
             shutil.rmtree(folder / "wheel", ignore_errors=True)
             if previous and torch != self.packages.torch and (previous / "jit").is_dir():
                 shutil.copytree(previous / "jit", folder / "jit")  # numba passes over what no longer fits
-            hasGpu = yield Request("example.warm_up", {"folder": str(folder), "torch": bool(torch)}, (0.6, 1), folder)
+            hasGpu = yield Request("warm_up.run", {"torch": bool(torch)}, (0.7, 1), folder)
             self.packages.adopt(folder, torch)
         except BaseException:
             if self.process:

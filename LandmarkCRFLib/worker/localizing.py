@@ -65,8 +65,8 @@ def solve(
         progress: Not used.
 
     Returns:
-        `positions`, `confidence`, `alternative` and, unless the best solution was asked for, the number of
-        `alternatives`. None if the prediction is not cached.
+        `positions`, `confidence`, the `sliceAxis` across which a slice model has searched a volume, `alternative` and,
+        unless the best solution was asked for, the number of `alternatives`. None if the prediction is not cached.
     """
     if (result := _cached(key, digest)) is None:
         return None
@@ -78,6 +78,7 @@ def solve(
     return {
         "positions": in_lps(result.positions, result.points, geometry),
         "confidence": result.confidence,
+        "sliceAxis": reformation.stack.axis if (reformation := result.state.reformation) else None,
         "alternative": alternative % len(solutions),
         "alternatives": len(solutions) if alternative else None,
     }

@@ -10,7 +10,7 @@ from ..geometry.landmarks import Positions
 from ..geometry.masks import Mask
 from ..model.model_file import load_model
 from ..progress import Progress
-from ..segmentation.segmenter_file import load_segmenter
+from ..segmentation.segmenter_file import load_segmenter, read_summary
 from .inputs import in_user_coordinates, scan_of
 from .trained_files import file_info, load_cached
 
@@ -23,6 +23,11 @@ _last: dict[tuple[str, str], tuple["Segmenter", Scan]] = {}  # by image key and 
 def describe(segmenter: str, progress: Progress) -> dict[str, Any]:
     """The fields of the scene's `SegmenterInfo` for the file `segmenter`."""
     return file_info(segmenter, *load_cached(segmenter, load_segmenter))
+
+
+def summarize(segmenter: str, progress: Progress) -> dict[str, Any]:
+    """Like `describe`, without PyTorch: the network is neither checked nor loaded."""
+    return file_info(segmenter, *load_cached(segmenter, read_summary))
 
 
 def require_compatible(model: str, segmenter: str, progress: Progress) -> None:

@@ -22,6 +22,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..networks.availability import TorchMissingError
+from ..progress import Progress
 
 CONNECT_SECONDS = 60
 
@@ -30,6 +31,17 @@ def find_task(name: str) -> Callable[..., Any]:
     """The function that "module.function" names, among the modules of this package."""
     module, function = name.split(".")
     return getattr(import_module(f"{__package__}.{module}"), function)
+
+
+def run_task(name: str, arguments: dict[str, Any], progress: Progress) -> Any:
+    """Call a task, and return its value. Its progress also says when it waits for the compiler."""
+    task = find_task(name)
+    if name.startswith("install."):  # there is no numba yet
+        return task(progress=progress, **arguments)
+    from .compiling import reporting_compilation
+
+    with reporting_compilation(progress) as reporting:
+        return task(progress=reporting, **arguments)
 
 
 def receive(connection: Connection, requests: "queue.SimpleQueue[bytes]") -> None:
@@ -45,7 +57,7 @@ def answer(request: bytes, send: Callable[[str, Any], None]) -> None:
     """Run the task of one pickled request, and `send` its progress and its outcome."""
     try:
         name, arguments = pickle.loads(request)
-        send("done", find_task(name)(progress=lambda stage, done: send("progress", (stage, float(done))), **arguments))
+        send("done", run_task(name, arguments, lambda stage, done: send("progress", (stage, float(done)))))
     except TorchMissingError:
         send("no torch", None)
     except InputError as error:

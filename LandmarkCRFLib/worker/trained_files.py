@@ -11,6 +11,7 @@ from ..io.files import reporting_errors
 if TYPE_CHECKING:
     from ..model.model import Model
     from ..segmentation.segmenter import Segmenter
+    from ..segmentation.segmenter_file import SegmenterSummary
 
 Trained = TypeVar("Trained")
 
@@ -33,8 +34,9 @@ def _load(path: Path, load: Callable[[Path], Any], signature: tuple[int, ...]) -
     return load(path), hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def file_info(path: str, loaded: "Model | Segmenter", digest: str) -> dict[str, Any]:
+def file_info(path: str, loaded: "Model | Segmenter | SegmenterSummary", digest: str) -> dict[str, Any]:
     """The fields of the scene's `FileInfo`, which models and segmenters have in common."""
+    card = loaded.card
     return {
         "path": path,
         "digest": digest,
@@ -43,4 +45,8 @@ def file_info(path: str, loaded: "Model | Segmenter", digest: str) -> dict[str, 
         "unit": loaded.unit,
         "dimension": int(loaded.dimension),
         "plan": loaded.plan.describe(),
+        "title": card.title,
+        "cardRows": card.rows(),
+        "definitions": dict(card.definitions),
+        "picture": card.picture,
     }

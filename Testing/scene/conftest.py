@@ -109,6 +109,27 @@ def tasks(monkeypatch):
 
 
 @pytest.fixture
+def without_torch(rig, monkeypatch):
+    """The record says that there is none, and an install only changes the record. Yields the builds asked for."""
+    from LandmarkCRFLib.scene.packages import Packages
+    from LandmarkCRFLib.scene.worker import Worker
+
+    folder, builds = Packages().current(), []
+
+    def install(worker, torch):
+        builds.append(torch)
+        worker.packages.adopt(folder, torch)
+        yield from ()
+        return False
+
+    monkeypatch.setattr(Worker, "installSteps", install)
+    monkeypatch.setattr("LandmarkCRFLib.scene.panel.activity.hasNvidiaDriver", lambda: False)
+    Packages().adopt(folder)
+    yield builds
+    Packages().adopt(folder, "cpu")
+
+
+@pytest.fixture
 def full_disk():
     """A context in which this process cannot write past that many bytes of any file."""
     import resource
@@ -126,19 +147,42 @@ def full_disk():
 
 
 @pytest.fixture
-def user(scene, rig, view):
+def open_panel(scene, rig, view):
+    """Opens the panel as in a new session of Slicer, after closing the one before. Returns its user."""
     import LandmarkCRF
     from Testing.scene.rig.user import User
 
-    view.node.SetOrientation("Axial")
-    user = User(LandmarkCRF.LandmarkCRFWidget(), rig, view)
-    yield user
-    with pytest.MonkeyPatch.context() as patch:
-        worker = user.panel.context.logic.worker
-        patch.setattr(worker, "_stopProcess", lambda: None)  # the next test need not wait for one
-        user.wait()
-        user.widget.cleanup()
-    user.window.close()
+    users = []
+
+    def close():
+        while users:
+            user = users.pop()
+            with pytest.MonkeyPatch.context() as patch:
+                worker = user.panel.context.logic.worker
+                patch.setattr(worker, "_stopProcess", lambda: None)  # the next test need not wait for one
+                user.wait()
+                user.widget.cleanup()
+            user.window.close()
+
+    def start():
+        if users:
+            close()
+            scene.Clear(0)
+        view.node.SetOrientation("Axial")
+        users.append(User(LandmarkCRF.LandmarkCRFWidget(), rig, view))
+        return users[0]
+
+    yield start
+    close()
+
+
+@pytest.fixture
+def user(open_panel):
+    """Someone who has chosen no model. `open_panel()` gives a new user, who has the ready one."""
+    from PySide6.QtCore import QSettings
+
+    QSettings().setValue("LandmarkCRF/Model", "")
+    return open_panel()
 
 
 def _trained(folder):

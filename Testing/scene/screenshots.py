@@ -1,4 +1,4 @@
-"""Draws the pictures of docs/slicer.md from phantoms: `python -m Testing.scene.screenshots`."""
+"""Draws the pictures of docs/slicer.md from the example and from phantoms: `python -m Testing.scene.screenshots`."""
 
 import os
 import sys
@@ -10,6 +10,7 @@ import PIL.Image
 import PIL.ImageQt
 import slicer
 
+import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 from LandmarkCRFLib.scene import ROOT
 from LandmarkCRFLib.scene.packages import Packages
@@ -37,7 +38,7 @@ def disguise(user, section, **paths):
     """Keeps this machine's folders out of the pictures."""
     section._bound.clear()
     for name, path in paths.items():
-        user[name].blockSignals(True)
+        user[name].edit.blockSignals(True)
         user[name].setProperty("currentPath", path)
 
 
@@ -52,10 +53,7 @@ def main(folder):
     view = mrml.SliceView(slicer.app.applicationLogic())
     user = User(LandmarkCRF.LandmarkCRFWidget(), dialogs, view)
     user["trainSection"].setProperty("collapsed", True)
-    view.node.SetOrientation("Sagittal")
     user.press("exampleButton")
-    disguise(user, user.panel.localize, modelPath="example.lcrf")
-    disguise(user, user.panel.segment, segmenterPath="example-segmenter.lcrf")
     user.press("measureButton")
     save(user, "segment", in_3d=True)
     slicer.mrmlScene.RemoveNode(user.panel.context.selection.segmentation)
@@ -72,9 +70,12 @@ def main(folder):
 
     slicer.mrmlScene.Clear(0)
     user.expand("batch")
+    training = lcrf.read_dataset(write_phantom_dataset(folder / "spines", 12, 3))
+    lcrf.train(training, settings={"effort": 0.3}).save(folder / "spines-1.lcrf")
+    user.open("modelList", folder / "spines-1.lcrf")
     user.enter("imagesPath", write_phantom_dataset(folder / "scans", 12, 3, seed=3))
     user.enter("resultsPath", folder / "results")
-    user.press("segmentAllButton")
+    user.press("localizeAllButton")
     disguise(user, user.panel.batch, imagesPath="D:/scans", resultsPath="D:/results")
     view.node.SetOrientation("Sagittal")
     user.press("nextButton")
@@ -84,8 +85,7 @@ def main(folder):
 
     slicer.mrmlScene.Clear(0)
     user["batchSection"].setProperty("collapsed", True)
-    user["modelPath"].setProperty("currentPath", "")
-    user.panel.context.settings["Model"] = ""
+    user.pick("modelList", "None")
     user["trainSection"].setProperty("collapsed", False)
     view.node.SetOrientation("Axial")
     cases = write_phantom_dataset(folder / "cases", 1, crop=False)

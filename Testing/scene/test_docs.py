@@ -11,7 +11,7 @@ def test_the_console_examples_run(scene, capsys):
     for example in examples:
         exec(example, console)
     printed = capsys.readouterr().out
-    assert "L5-S1 found (" in printed and "Spine phantom landmarks" in printed
+    assert "L5-S1 found (" in printed and "Lumbar MR example landmarks" in printed
 
 
 def test_the_tutorial_names_real_controls():

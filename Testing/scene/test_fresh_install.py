@@ -30,8 +30,9 @@ logic, packages = user.widget.logic, user.widget.logic.worker.packages
 
 user.press("exampleButton", False)
 assert not logic.isInstalled() and not packages.home.exists()
+assert user.volumes[0].GetName() == "Lumbar MR example" and "SPIDER" in user["creditLabel"].text()
 
-user.press("exampleButton", True, False, wait=False)  # but not PyTorch
+user.press("bothButton", True, False, wait=False)  # but not PyTorch
 install, shown = logic.worker.jobs[0], set()
 application.run_until(lambda: shown.add(user["progressLabel"].text()) or install.done, 900)
 assert not install.error, install.error
@@ -46,6 +47,12 @@ maps = Path(f"/proc/{logic.worker.process.pid}/maps")
 if maps.exists():
     loaded = [line for line in maps.read_text().splitlines() if "_multiarray_umath" in line]
     assert loaded and all(str(packages.current()) in line for line in loaded), "the worker uses Slicer's numpy"
+
+from LandmarkCRFLib.data.phantoms import write_phantom_dataset
+training = LandmarkCRF.LandmarkCRFTrainingLogic().startTrain(write_phantom_dataset(Path(scratch, "set"), 3), warn=False)
+application.run_until(lambda: training.stage.startswith("Compiling") or training.done)
+assert not training.done, "the install has compiled for training, or training does not say that it compiles"
+training.cancel()
 
 assert unittest.TextTestRunner().run(LandmarkCRF.LandmarkCRFTest("test_example")).wasSuccessful()
 assert not importlib.util.find_spec("numba")

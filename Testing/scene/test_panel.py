@@ -28,7 +28,7 @@ def expected(slice_model, image):
 @pytest.fixture
 def localized(user, slice_model, image):
     nodes.load(image)
-    user.enter("modelPath", slice_model)
+    user.open("modelList", slice_model)
     user.press("localizeButton")
     return user
 
@@ -61,7 +61,7 @@ def test_one_button_localizes(localized, expected):
 
 def test_nothing_can_be_pressed_too_early(user):
     enabled = [button.text() for button in user.window.findChildren(QtWidgets.QPushButton) if button.isEnabled()]
-    assert [text for text in enabled if text not in ("Cancel", "Next alternative")] == [
+    assert [text for text in enabled if text not in ("Cancel", "Next alternative", "Close")] == [
         "Try an example",
         "Reinstall packages",
     ]
@@ -170,8 +170,8 @@ def test_everything_is_saved_with_the_scene(localized, expected, slice_model, tm
 
     slicer.mrmlScene.Clear(0)
     user.wait()
-    assert user.rows == {} and user["modelPath"].property("currentPath") == str(slice_model)
-    user.enter("modelPath", "")
+    assert user.rows == {} and user.settings["Model"] == str(slice_model)
+    user.pick("modelList", "None")
     user.enter("folderPath", "")
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "s.mrb"), True)
     user.wait()
@@ -179,7 +179,7 @@ def test_everything_is_saved_with_the_scene(localized, expected, slice_model, tm
     assert (user.rows, user.column(2), user["alternativeLabel"].text()) == (rows, confidences, label)
     assert user["conservativeSlider"].property("value") == 0.2
     assert user["folderPath"].property("currentPath") == str(tmp_path / "Fälle")
-    assert user["modelPath"].property("currentPath") == str(slice_model)
+    assert user.settings["Model"] == str(slice_model)
     user.press("undoButton")
     shows(user, careful)
     shows(user, drag_up_one_level(user, careful))
@@ -187,14 +187,14 @@ def test_everything_is_saved_with_the_scene(localized, expected, slice_model, tm
 
 def test_a_lost_model_keeps_the_pin_and_says_so(user, slice_model, image, expected, tmp_path):
     nodes.load(image)
-    user.enter("modelPath", model := shutil.copy(slice_model, tmp_path / "m.lcrf"))
+    user.open("modelList", model := shutil.copy(slice_model, tmp_path / "m.lcrf"))
     user.press("localizeButton")
     nodes.reopen_scene(tmp_path)
     model.unlink()
     user.wait()
     shifted = drag_up_one_level(user, expected)
     assert "m.lcrf" in user.status and "Localize" in user.status and user.rows["L4-L5"] == "Pinned"
-    user.enter("modelPath", slice_model)
+    user.open("modelList", slice_model)
     user.press("localizeButton")
     shows(user, shifted)
 
@@ -229,7 +229,7 @@ def test_points_stay_on_a_volume_that_is_moved_and_hardened(localized, expected)
 
 def test_a_refusal_is_one_dialog(user, volume_model, image):
     nodes.load(image)
-    user.enter("modelPath", volume_model)
+    user.open("modelList", volume_model)
     user.press("localizeButton")
     assert user.dialogs.errors.pop() == "phantom002: the image is 2D, and the model is 3D"
     assert user["localizeButton"].isEnabled()
@@ -303,5 +303,5 @@ def test_the_loop_with_two_channels(user, slice_set, tmp_path):
     dataset = lcrf.read_dataset(folder)
     shows(user, lcrf.load_model(folder / "dual-1.lcrf").predict(dataset.cases[5].images))
     user.train()
-    assert user["modelPath"].property("currentPath") == str(folder / "dual-2.lcrf")
+    assert user.settings["Model"] == str(folder / "dual-2.lcrf")
     assert "6 cases" in user["modelLabel"].text()

@@ -55,7 +55,7 @@ def test_a_volumes_own_pixel_size_is_used(logic, model, tmp_path, suffix):
 
 def test_the_pixel_size_field_is_used_and_lengths_are_in_mm(user, logic, model, tmp_path):
     _, truth = fine_volume(tmp_path / "fine.png")
-    user.enter("modelPath", model)
+    user.open("modelList", model)
     user.enter("pixelSizeBox", FINE_MM)
     user.press("localizeButton")
     info, loaded = logic.describeModel(model), lcrf.load_model(model)
@@ -66,7 +66,7 @@ def test_the_pixel_size_field_is_used_and_lengths_are_in_mm(user, logic, model, 
 
 
 def test_lengths_are_in_pixels_where_their_size_is_unknown(user, picture_model):
-    user.enter("modelPath", picture_model)
+    user.open("modelList", picture_model)
     assert f"within {lcrf.load_model(picture_model).plan.radius:.3g} px" in user["modelLabel"].text()
 
 
@@ -90,7 +90,8 @@ def test_a_batch_takes_its_own_pixel_size(user, model, tmp_path):
     (images := tmp_path / "images").mkdir()
     fine_volume(images / "fine.png")
     user.expand("batch")
-    for field, value in [("modelPath", model), ("imagesPath", images), ("resultsPath", tmp_path / "out")]:
+    user.open("modelList", model)
+    for field, value in [("imagesPath", images), ("resultsPath", tmp_path / "out")]:
         user.enter(field, value)
     user.enter("pixelSizeBox", 0.7)
     user.enter("batchPixelSizeBox", FINE_MM)

@@ -19,8 +19,8 @@ def image(slice_set):
 def segmented(user, slice_model, slice_segmenter, image):
     nodes.load(image)
     user.expand("segment")
-    user.enter("modelPath", slice_model)
-    user.enter("segmenterPath", slice_segmenter)
+    user.open("modelList", slice_model)
+    user.open("segmenterList", slice_segmenter)
     user.press("bothButton")
     return user
 
@@ -112,24 +112,8 @@ def test_drawing_a_case_and_training_a_segmenter(user, slice_segmenter, slice_se
     user.enter("effortBox", 0.01)
     user.press("trainSegmenterButton", True)
     assert "phantom005: has no masks" in user.dialogs.questions[0]
-    assert user["segmenterPath"].property("currentPath") == str(folder / "set-segmenter-1.lcrf")
+    assert user.settings["Segmenter"] == str(folder / "set-segmenter-1.lcrf")
     assert "Structures: 7" in user.status and user["segmentButton"].isEnabled()
-
-
-def test_the_example_ends_with_its_discs_segmented(user):
-    from LandmarkCRFLib.data.phantoms import segmented_phantom
-    from LandmarkCRFLib.scene.logic import EXAMPLE_SEED
-
-    camera = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLCameraNode")
-    user.press("exampleButton")
-    assert np.linalg.norm(nodes.positions(user.points)["L3-L4"] - camera.GetFocalPoint()) < 20
-    found, truth = (
-        shown(user),
-        nodes.on_grid(segmented_phantom(EXAMPLE_SEED, 3)[2], user["volumeSelector"].currentNode()),
-    )
-    assert set(found) == set(truth) and user["segmentsSelector"].isVisible()
-    for name, voxels in truth.items():
-        assert 2 * (voxels & found[name]).sum() / (voxels.sum() + found[name].sum()) > 0.85, name
 
 
 def test_segmenting_a_slice_again_logs_no_error(segmented, capfd):

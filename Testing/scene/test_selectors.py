@@ -11,8 +11,6 @@ from LandmarkCRFLib.data.phantoms import write_phantom_dataset
 from Testing.scene.rig import nodes
 
 PATH_FIELDS = {
-    "modelPath": "Model",
-    "segmenterPath": "Segmenter",
     "folderPath": "TrainingSet",
     "outputPath": "ModelOutput",
     "imagesPath": "BatchImages",
@@ -53,7 +51,7 @@ def reviewing(user, slice_model, slice_set, tmp_path):
     for number in range(1, 4):
         shutil.copy(slice_set / f"phantom00{number}.nrrd", folder)
     user.expand("batch", "segment")
-    user.enter("modelPath", slice_model)
+    user.open("modelList", slice_model)
     user.enter("imagesPath", folder)
     user.enter("resultsPath", tmp_path / "out")
     user.press("localizeAllButton")
@@ -74,7 +72,7 @@ def test_the_next_case_is_opened_and_not_the_last_heatmap(reviewing, tmp_path):
 
 def test_a_heatmap_never_becomes_the_volume(user, logic, slice_set, slice_model, tmp_path):
     (volume,) = load(slice_set, 1)
-    user.enter("modelPath", slice_model)
+    user.open("modelList", slice_model)
     user.press("localizeButton")
     user.select_row("L5-S1")
     user.press("heatmapBox")
@@ -188,7 +186,7 @@ def test_a_typed_name_gets_its_extension_and_the_training_sets_folder(user, slic
     user.enter("effortBox", 0.05)
     user.type("outputPath", "mine")
     user.train()
-    assert user["modelPath"].property("currentPath") == str(folder / "mine.lcrf")
+    assert user.settings["Model"] == str(folder / "mine.lcrf")
 
     monkeypatch.setenv("HOME", str(folder))
     user.type("outputPath", "~/mine")

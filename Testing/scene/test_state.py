@@ -30,6 +30,8 @@ SEGMENTATION_1 = {
         "b": {"position": None, "segmentId": None, "digest": ""},
     },
 }  # fmt: skip
+LOCALIZATION_2 = LOCALIZATION_1 | {"model": "lumbar-mr", "sliceAxis": 2}
+SEGMENTATION_2 = SEGMENTATION_1 | {"segmenter": "lumbar-mr"}
 VOLUME_2 = {
     "picture": True,
     "source": {"path": "/a.png", "contentKey": "key"},
@@ -38,8 +40,8 @@ VOLUME_2 = {
 }
 INSTALL_1 = {"folder": "env-1", "requirements": ["numba"], "torch": "cpu"}
 CURRENT = [
-    (records.LocalizationRecord, {"format": "landmarkcrf-localization", "version": 1, **LOCALIZATION_1}),
-    (records.SegmentationRecord, {"format": "landmarkcrf-segmentation", "version": 1, **SEGMENTATION_1}),
+    (records.LocalizationRecord, {"format": "landmarkcrf-localization", "version": 2, **LOCALIZATION_2}),
+    (records.SegmentationRecord, {"format": "landmarkcrf-segmentation", "version": 2, **SEGMENTATION_2}),
     (records.VolumeRecord, {"format": "landmarkcrf-volume", "version": 2, **VOLUME_2}),
     (records.InstallRecord, {"format": "landmarkcrf-install", "version": 1, **INSTALL_1}),
 ]
@@ -68,6 +70,7 @@ def test_the_stored_keys_are_those_of_the_version(schema, stored):
 def test_a_record_without_a_version_is_version_1():
     record = fromJson(json.dumps(LOCALIZATION_1), records.LocalizationRecord, "node")
     assert record.pins == PINS and record.history == [({}, 0), ({"b": None}, 2)] and record.solvedFor == record.choices
+    assert (record.model, record.sliceAxis) == ("/m.lcrf", None)
     record = fromJson(json.dumps(SEGMENTATION_1), records.SegmentationRecord, "node")
     assert record.entries["a"] == records.StructureEntry([1.0, 2.5, 0.0], "Segment_1", "ef")
 
@@ -135,7 +138,7 @@ def test_the_logic_refuses_a_newer_node_and_never_overwrites_it(logic, segmentin
     volume = nodes.load(slice_segmenter.parent / "masked" / "phantom002.nrrd")
     points, segmentation = segmenting.localizeAndSegment(volume, slice_model, slice_segmenter)
     attributes = {points: "LandmarkCRF.Localization", segmentation: "LandmarkCRF.Segmentation"}
-    texts = [rewrite(node, attribute, version=2) for node, attribute in attributes.items()]
+    texts = [rewrite(node, attribute, version=3) for node, attribute in attributes.items()]
     for call, node in [(logic.landmarks, points), (logic.resolve, points), (segmenting.update, segmentation)]:
         with pytest.raises(InputError, match=f"{node.GetName()}: saved by a newer release"):
             call(node)
@@ -147,9 +150,9 @@ def test_the_logic_refuses_a_newer_node_and_never_overwrites_it(logic, segmentin
 
 def test_an_unreadable_node_does_not_break_the_panel(user, slice_set, slice_model, slice_segmenter):
     first = nodes.load(slice_set / "phantom002.nrrd")
-    user.enter("modelPath", slice_model)
+    user.open("modelList", slice_model)
     user.expand("segment")
-    user.enter("segmenterPath", slice_segmenter)
+    user.open("segmenterList", slice_segmenter)
     user.press("bothButton")
     rows, points, segmentation = user.rows, user.points, user["segmentsSelector"].currentNode()
 
@@ -183,9 +186,9 @@ def test_unreadable_settings_are_neither_used_nor_changed(user, slice_set, slice
     node.SetParameter(key, text)
     nodes.load(slice_set / "phantom002.nrrd")
     user.wait()
-    assert message in user.status and user["modelPath"].property("currentPath") == ""
+    assert message in user.status and user.settings["Model"] == ""
 
-    user.enter("modelPath", slice_model)
+    user.open("modelList", slice_model)
     user.press("localizeButton")
 
     assert len(user.rows) == 7 and (node.GetParameter("Model"), node.GetParameter(key)) == ("theirs.lcrf", text)

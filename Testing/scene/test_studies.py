@@ -59,7 +59,7 @@ def test_stepping_through_a_batch(user, slice_model, images, tmp_path):
     confidences = {path.stem: model.predict(path).confidence for path in sorted(images.glob("phantom*"))}
     order = sorted(confidences, key=lambda case: min(confidences[case].values()))
     user.expand("batch")
-    user.enter("modelPath", slice_model)
+    user.open("modelList", slice_model)
     user.enter("imagesPath", images)
     user.enter("resultsPath", output := tmp_path / "out")
     assert not user["nextButton"].isEnabled()
@@ -113,7 +113,7 @@ def test_reviewing_the_segments_of_a_left_handed_volume(studies, volume_model, v
 
 def test_segmenting_a_folder_at_its_own_landmarks(user, slice_segmenter, tmp_path):
     user.expand("segment", "batch")
-    user.enter("segmenterPath", slice_segmenter)
+    user.open("segmenterList", slice_segmenter)
     user.enter("imagesPath", folder := slice_segmenter.parent / "masked")
     user.enter("resultsPath", folder)
     user.press("segmentAllButton")

@@ -50,7 +50,7 @@ def installer(rig, tmp_path, monkeypatch):
 
 def without_warm_up(steps):
     request = next(steps)
-    while request.task != "example.warm_up":
+    while request.task != "warm_up.run":
         try:
             answer = yield request
         except InputError as error:
@@ -58,24 +58,6 @@ def without_warm_up(steps):
         request = steps.send(answer)
     with pytest.raises(StopIteration):
         steps.send(False)
-
-
-@pytest.fixture
-def without_torch(rig, monkeypatch):
-    """The record says that there is none, and an install only changes the record. Yields the builds asked for."""
-    folder, builds = packages.Packages().current(), []
-
-    def install(worker, torch):
-        builds.append(torch)
-        worker.packages.adopt(folder, torch)
-        yield from ()
-        return False
-
-    monkeypatch.setattr(Worker, "installSteps", install)
-    monkeypatch.setattr("LandmarkCRFLib.scene.panel.activity.hasNvidiaDriver", lambda: False)
-    packages.Packages().adopt(folder)
-    yield builds
-    packages.Packages().adopt(folder, "cpu")
 
 
 def test_the_chosen_build_is_installed_with_all_else_and_swapped_in(installer):
@@ -130,11 +112,12 @@ def test_the_panel_offers_every_localizer(user):
 def test_the_console_says_how_to_get_torch(without_torch, trainer, segmenting, slice_set, slice_segmenter, tmp_path):
     with pytest.raises(TorchMissingError, match=r'install\(torch="cpu"\)'):
         trainer.train(slice_set, tmp_path / "m.lcrf", localizer="unet")
+    volume, summary = nodes.load(slice_set / "phantom001.nrrd"), segmenting.describeSegmenter(slice_segmenter)
     with pytest.raises(TorchMissingError):
-        segmenting.describeSegmenter(slice_segmenter)
+        segmenting.segment(volume, trainer.createPoints(volume, ["L5-S1"]), slice_segmenter)
     segmenting.install(torch="cuda")
     segmenting.install()
-    assert without_torch == ["cuda", "cuda"] and segmenting.describeSegmenter(slice_segmenter).dimension == 2
+    assert without_torch == ["cuda", "cuda"] and segmenting.describeSegmenter(slice_segmenter) == summary
 
 
 def test_choosing_a_network_offers_torch(without_torch, user, slice_set, tmp_path, monkeypatch):
@@ -147,7 +130,7 @@ def test_choosing_a_network_offers_torch(without_torch, user, slice_set, tmp_pat
     user.press("trainButton", True, True, True)
     user.dialogs.answers.clear()
     assert without_torch == ["cuda"] and "cannot use this graphics card" in user.dialogs.errors.pop()
-    assert user.panel.context.model.info.localizer == "unet"
+    assert user.panel.context.files.model.info.localizer == "unet"
 
     packages.Packages().adopt(packages.Packages().current())  # as for someone who was only given the model
     nodes.load(slice_set / "phantom001.nrrd")

@@ -16,7 +16,6 @@ from LandmarkCRFLib.scene.logic import LandmarkCRFLogic
 from LandmarkCRFLib.scene.packages import Packages
 from LandmarkCRFLib.scene.process import WorkerError, WorkerProcess
 from LandmarkCRFLib.scene.worker import Worker
-from LandmarkCRFLib.worker import example
 from Testing.scene.rig import nodes
 from Testing.scene.rig.application import run_until
 
@@ -55,11 +54,9 @@ def test_a_failed_install_says_what_to_do_and_keeps_the_old_one(fresh, monkeypat
 
 
 def test_a_package_folder_that_cannot_be_written_is_named(fresh):
-    (home := fresh.worker.packages.home).touch()
+    fresh.worker.packages.home.touch()
     with pytest.raises(InputError, match=r"home: the packages cannot be installed here.*LANDMARKCRF_HOME"):
         fresh.install()
-    with pytest.raises(InputError, match=r"example\.lcrf: cannot be written"):
-        example.localizer(str(home / "example.lcrf"), 0, print)
 
 
 def test_a_cancelled_install_leaves_nothing(fresh):
@@ -142,7 +139,7 @@ def test_an_install_that_cannot_be_recorded_keeps_the_old_one(fresh, full_disk):
     packages = fresh.worker.packages
     packages.adopt(old := packages.create())
     steps = fresh.worker.installSteps(None)
-    while next(steps).task != "example.warm_up":
+    while next(steps).task != "warm_up.run":
         pass
     with pytest.raises(InputError, match=r"installed\.json: cannot be written"), full_disk(20):
         steps.send(False)

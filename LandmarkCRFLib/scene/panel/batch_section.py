@@ -11,6 +11,7 @@ from ...errors import InputError
 from ..jobs import Job
 from ..review import OpenCase, closeCase, reviewedVolumes
 from ..study_logic import BatchInfo
+from . import views
 from .activity import firstLines
 from .context import Context
 from .landmark_table import LandmarkTable
@@ -93,7 +94,7 @@ class BatchSection(Section):
         model, segmenter = self.settings["Model"], self.settings["Segmenter"]
         self._run(
             _("Segmenting all"),
-            partial(self.logic.startSegmentBatch, segmenter, model=model),
+            partial(self.logic.startSegmentBatch, segmenter, model=model, annotated=not model),
             whySegmentingNeedsTorch(),
         )
 
@@ -127,6 +128,7 @@ class BatchSection(Section):
         self.selection.selectVolumes(case.volumes)
         self.selection.selectPoints(case.points)
         self.selection.selectSegmentation(case.segmentation)
+        views.showModelPlane(case.points)
         if kept := self._closeOthers(case):
             text = _("These cases stay in the scene, since you have changed them: {names}")
             self.activity.say(text.format(names=", ".join(kept)))

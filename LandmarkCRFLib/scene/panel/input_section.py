@@ -7,6 +7,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from ..state.records import CREDIT_ATTRIBUTE
 from ..state.schema import RecordError
 from ..volumes import Node, isPicture, stretchOf
 from . import views
@@ -16,7 +17,7 @@ from .section import Section
 
 
 class InputSection(Section):
-    """The volume selectors, and the pixel size of a picture."""
+    """The volume selectors, the pixel size of a picture, and the credit of the example."""
 
     FORM = "Input"
 
@@ -42,7 +43,7 @@ class InputSection(Section):
         count = self.settings["Channels"]
         while len(self.selectors) < count:
             self._addSelector()
-        names = self.context.channelNames
+        names = self.context.files.channelNames
         for channel, (label, selector) in enumerate(zip(self._labels, self.selectors, strict=True)):
             label.visible = selector.widget.visible = channel < count
             selector.exclude(list(filter(self.selection.isHeatmap, volumes)))
@@ -57,6 +58,8 @@ class InputSection(Section):
                 if isPicture(volume):
                     pictures.append(volume)
         self.ui.pixelSizeLabel.visible = self.ui.pixelSizeBox.visible = self.selection.volume(0) in pictures
+        credit = (chosen := self.selection.volume(0)) and chosen.GetAttribute(CREDIT_ATTRIBUTE)
+        self.ui.creditLabel.text, self.ui.creditLabel.visible = credit or "", bool(credit)
 
     def _isFree(self, volume: Node | None) -> bool:
         """Whether the volume is an image that the selectors list, and is not chosen for any channel."""

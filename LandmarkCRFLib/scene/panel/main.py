@@ -14,6 +14,7 @@ from .context import Context
 from .input_section import InputSection
 from .landmarks_section import LandmarksSection
 from .localize_section import LocalizeSection
+from .models_section import ModelsSection
 from .segment_section import SegmentSection
 from .train_section import TrainSection
 
@@ -28,11 +29,15 @@ class Panel:
 
         self.context = context = Context(layout, logic, self.refreshSoon)
         self.inputs = InputSection(context)
-        self.localize = LocalizeSection(context, self.inputs, lambda: self.segment.tryExample())
+        self.models = ModelsSection(context)
+        self.localize = LocalizeSection(
+            context, self.inputs, lambda why: self.segment.segment(why), lambda node: self.segment.show(node)
+        )
         self.landmarks = LandmarksSection(context)
-        self.segment: SegmentSection = SegmentSection(context, self.inputs, self.localize, self.landmarks.watcher)
+        self.segment: SegmentSection = SegmentSection(context, self.inputs, self.landmarks.watcher)
         self.train = TrainSection(context, self.inputs, self.segment)
         self.batch = BatchSection(context, self.landmarks.table, self.refresh)
+        self._sections = self.inputs, self.models, self.localize, self.landmarks, self.segment, self.train, self.batch
         context.moveStatusBelow(self.localize.ui.form)
         layout.addStretch(1)
 
@@ -55,7 +60,7 @@ class Panel:
         self.context.listening = False
         try:
             self.context.settings.keepWithScene()
-            for section in (self.inputs, self.localize, self.landmarks, self.segment, self.train, self.batch):
+            for section in self._sections:
                 section.refresh()
             self.context.activity.showProblem(self._unreadableState())
         finally:
@@ -70,6 +75,7 @@ class Panel:
         self.landmarks.watcher.cleanup()
         self.context.logic.worker.stop()
         self.context.activity.cleanup()
+        self.models.cardWindow.close()
         volumeSelectors = (selector.widget for selector in self.inputs.selectors)
         for selector in (*volumeSelectors, self.landmarks.ui.pointsSelector, self.segment.ui.segmentsSelector):
             selector.setMRMLScene(None)

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import ctk
 from slicer.i18n import tr as _
 
 from ...errors import InputError
@@ -15,7 +14,6 @@ from . import views
 from .activity import confirm
 from .context import Context
 from .input_section import InputSection
-from .localize_section import LocalizeSection
 from .node_selector import NodeSelector
 from .section import Section
 from .watcher import PointWatcher
@@ -31,19 +29,13 @@ class SegmentSection(Section):
 
     FORM = "Segment"
 
-    def __init__(
-        self, context: Context, inputs: InputSection, localize: LocalizeSection, watcher: PointWatcher
-    ) -> None:
+    def __init__(self, context: Context, inputs: InputSection, watcher: PointWatcher) -> None:
         super().__init__(context)
         ui, self.logic = self.ui, self.context.segmentationLogic
-        self._inputs, self._localize, self._watcher = inputs, localize, watcher
+        self._inputs, self._watcher = inputs, watcher
         self._lastPoints: tuple[Node, object] | None = None
-        ui.segmenterPath.filters = ctk.ctkPathLineEdit.Files
-        ui.segmenterPath.nameFilters = [_("LandmarkCRF segmenters (*.lcrf)")]
-        self.bindPath(ui.segmenterPath, "Segmenter")
         self._selector = NodeSelector(ui.segmentsSelector, context, self.selection.selectSegmentationWithInputs)
-        self.onButton(ui.bothButton, self._localizeAndSegment)
-        self.onButton(ui.segmentButton, self._segment)
+        self.onButton(ui.segmentButton, lambda: self.segment(whySegmentingNeedsTorch()))
         self.onButton(ui.measureButton, self._measure)
         self.onButton(ui.replaceButton, self._replaceEdited)
         self.onUser(ui.editorButton, "clicked()", self._edit)
@@ -52,12 +44,9 @@ class SegmentSection(Section):
         """Update the controls, and start an update of the segments if their points have moved."""
         super().refresh()
         ui, segmentation = self.ui, self.selection.segmentation
-        installed = self.logic.isInstalled(torch=True) and self.logic.worker.packages.current()
-        self.context.segmenter.follow(self.settings["Segmenter"], installed, self.activity)
         self._selector.show(segmentation)
         segmented = Segmented(segmentation) if isSegmented(segmentation) else None
-        ready = bool(self.selection.volumes and ui.segmenterPath.currentPath) and not self.activity.busy
-        ui.bothButton.enabled = ready and bool(self.settings["Model"])
+        ready = bool(self.selection.volumes and self.settings["Segmenter"]) and not self.activity.busy
         ui.segmentButton.enabled = ready and bool(self.selection.points)
         ui.editorButton.enabled = bool(self.selection.volumes and (segmentation or self.selection.points))
         ui.measureButton.enabled = ui.replaceButton.enabled = bool(segmented) and not self.activity.busy
@@ -67,19 +56,6 @@ class SegmentSection(Section):
         if segmented:
             segmented.followVolumeTransform()
             self._followPoints(segmented)
-
-    def tryExample(self) -> None:
-        """Prepare the example's segmenter, and segment with it if the example is still selected."""
-
-        def segment(path: str) -> None:
-            self.settings["Segmenter"] = path
-            self.ui.segmentSection.collapsed = False
-            if (self.selection.volumes, self.selection.points) == example:
-                self._segment()
-
-        example = self.selection.volumes, self.selection.points
-        why = _("The example has found its discs. Segmenting them needs PyTorch.")
-        self.activity.run(_("Preparing the example"), self.logic.startExample, segment, torch=why)
 
     def _followPoints(self, segmented: Segmented) -> None:
         """Start one update for each new state of the points, once the solve after a correction is done."""
@@ -95,7 +71,8 @@ class SegmentSection(Section):
         if isNew and (segmented.moved() or (isKnown and segmented.record.kept)):
             self.activity.run(_("Segmenting"), lambda: self.logic.startUpdate(segmented.node), quiet=True)
 
-    def _segment(self) -> None:
+    def segment(self, whyTorch: str) -> None:
+        """Segment at the selected points. If PyTorch is missing, `whyTorch` begins the offer to install it."""
         segmenter = self.settings["Segmenter"]
         volumes, points = self.selection.volumes, self.selection.points
         options = {"spacingMm": self._inputs.spacingMm, "previous": self.selection.segmentation}
@@ -103,32 +80,13 @@ class SegmentSection(Section):
         self.activity.run(
             _("Segmenting"),
             lambda: self.logic.startSegment(volumes, points, segmenter, **options),
-            self._show,
-            torch=whySegmentingNeedsTorch(),
+            self.show,
+            torch=whyTorch,
         )
 
-    def _localizeAndSegment(self) -> None:
-        files = (self.settings["Model"], self.settings["Segmenter"])
-        volumes, spacingMm = self.selection.volumes, self._inputs.spacingMm
-        options = {
-            "spacingMm": spacingMm,
-            "previous": self.selection.segmentation,
-            "previousPoints": self.selection.points,
-        }
-
-        def show(nodes: tuple[Node, Node]) -> None:
-            self._localize.show(nodes[0])
-            self._show(nodes[1])
-
-        views.stopPlacing()
-        self.activity.run(
-            _("Localizing and segmenting"),
-            lambda: self.logic.startLocalizeAndSegment(volumes, *files, **options),
-            show,
-            torch=whySegmentingNeedsTorch(),
-        )
-
-    def _show(self, segmentation: Node) -> None:
+    def show(self, segmentation: Node) -> None:
+        """Select a new result, open this section, and report what was segmented."""
+        self.ui.segmentSection.collapsed = False
         isNew = segmentation != self.selection.segmentation
         self.selection.selectSegmentationWithInputs(segmentation)
         segmented = Segmented(segmentation)
@@ -173,7 +131,7 @@ class SegmentSection(Section):
 
     def use(self, segmenter: SegmenterInfo) -> None:
         """Choose a segmenter that has just been trained, and say so."""
-        self.settings["Segmenter"] = segmenter.path
+        self.context.files.choose(self.context.files.segmenter, segmenter.path)
         self.ui.segmentSection.collapsed = False
         text = _("Trained {file}, which Segment now uses. Structures: {count}.")
         self.activity.say(text.format(file=Path(segmenter.path).name, count=len(segmenter.names)))

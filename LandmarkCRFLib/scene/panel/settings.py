@@ -25,6 +25,7 @@ _PERSISTENT = (
     "BatchResults",
     "ReviewNumber",
 )
+_OWN_WORK = ("Model", "Segmenter", "TrainingSet", "LandmarkNames")  # whoever has set one of these is no new user
 
 
 class Settings:
@@ -54,6 +55,13 @@ class Settings:
         """The roles that have been given a node at some time."""
         node = self._load()[0]
         return [node.GetNthNodeReferenceRole(number) for number in range(node.GetNumberOfNodeReferenceRoles())]
+
+    def preselect(self, ready: str) -> None:
+        """Start a new user with this ready model and its segmenter. A scene's own choice still comes first."""
+        stored = qt.QSettings()
+        if not any(stored.contains(f"{MODULE}/{key}") for key in _OWN_WORK):
+            for key in ("Model", "Segmenter"):
+                stored.setValue(f"{MODULE}/{key}", ready)
 
     def keepWithScene(self) -> None:
         """Copy the persistent settings into the parameter node, so that a saved scene has them."""

@@ -12,19 +12,26 @@ from slicer.i18n import tr as _
 
 from ...appearance.registry import DEFAULT_LOCALIZER, LOCALIZERS
 from ...errors import InputError
+from ...names import name_key
 from ..base_logic import ModelInfo, needsTorch
 from ..jobs import Job
 from ..points import labelsOf
-from ..segments import masksOf
+from ..segmented import isSegmented
+from ..segments import masksOf, namesOf
 from ..study_logic import StudyInfo
 from ..training_set import CaseExists, countAnnotated, requireChannelOrder
+from ..volumes import Node
 from . import views
 from .activity import confirm, firstLines
 from .context import Context
 from .input_section import InputSection
-from .localize_section import accuracyText
+from .models_section import accuracyText
 from .section import Section, fullPath
 from .segment_section import SegmentSection
+
+
+def _hasAny(segmentation: Node, names: list[str]) -> bool:
+    return not set(map(name_key, names)).isdisjoint(map(name_key, namesOf(segmentation).values()))
 
 
 class TrainSection(Section):
@@ -79,7 +86,10 @@ class TrainSection(Section):
         except InputError as error:
             self.activity.fail(error)
             return
+        self.context.files.dropReadyUnlessFor(self._names())
         self.selection.selectPoints(points)
+        if isSegmented(segmentation := self.selection.segmentation) and not _hasAny(segmentation, self._names()):
+            self.selection.selectSegmentation(None)  # or another anatomy's segments would be added with these points
         views.startPlacing(points, 0, persistent=True)
         self.activity.say(_("Click in a view to place the selected landmark, or press Absent if it is not there."))
 
@@ -88,7 +98,7 @@ class TrainSection(Section):
         name = self.ui.caseEdit.text
         try:
             folder = self._folder()
-            requireChannelOrder(folder, self.context.channelNames)
+            requireChannelOrder(folder, self.context.files.channelNames)
             options = {"segmentation": segmentation, "spacingMm": self._inputs.spacingMm}
             saved = self.context.trainingLogic.addCase(volumes, points, folder, name, replace=replace, **options)
         except CaseExists as error:
@@ -193,7 +203,7 @@ class TrainSection(Section):
         qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(self.settings["Report"]))
 
     def _use(self, model: ModelInfo) -> None:
-        self.settings["Model"] = model.path
+        self.context.files.choose(self.context.files.model, model.path)
         trained = _("Trained {file}, which Localize now uses.").format(file=Path(model.path).name)
         self.activity.say(f"{trained} {accuracyText(model)}")
 

@@ -2,8 +2,13 @@
 
 import numpy as np
 import slicer
+import vtk
 
-from ..volumes import Node, isSingleSlice
+from ..localization import recordOf
+from ..points import volumesOf
+from ..volumes import Node, indexToRas, isSingleSlice
+
+_ORIENTATIONS = ("Sagittal", "Coronal", "Axial")  # across R, A and S
 
 
 def _layers() -> list[Node]:
@@ -25,6 +30,39 @@ def showVolume(volume: Node) -> None:
         for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
             view.RotateToVolumePlane(volume)
     slicer.app.applicationLogic().FitSliceToAll()
+
+
+def showPlane(volume: Node, axis: int) -> None:
+    """Have a visible slice view show the volume's own slices across one of its IJK axes.
+
+    The view that is nearest to that plane is turned, so a layout that has a sagittal view keeps its axial one.
+    """
+    toWorld = vtk.vtkGeneralTransform()
+    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(volume.GetParentTransformNode(), None, toWorld)
+    across = np.array(toWorld.TransformVectorAtPoint(volume.GetOrigin(), indexToRas(volume)[:3, axis].tolist()))
+    across /= np.linalg.norm(across)
+    every = slicer.util.getNodesByClass("vtkMRMLSliceNode")
+    if not every:
+        return
+    visible = [view for view in every if view.IsViewVisibleInLayout()] or every
+    view = max(visible, key=lambda one: abs(_axes(one) @ across)[2])
+    before = _axes(view)
+    if np.argmax(np.abs(before @ across)) != 2:
+        view.SetOrientation(_ORIENTATIONS[np.argmax(np.abs(across))])
+    view.RotateToVolumePlane(volume)
+    if not np.allclose(_axes(view), before, atol=1e-3):
+        slicer.app.applicationLogic().GetSliceLogic(view).FitSliceToAll()
+
+
+def _axes(view: Node) -> np.ndarray:
+    """A slice view's rightward and upward directions and its normal, as rows."""
+    return slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, :3].T
+
+
+def showModelPlane(points: Node | None) -> None:
+    """If a slice model has found these points in a volume, show that model's plane."""
+    if (record := recordOf(points)) and record.sliceAxis is not None and (volumes := volumesOf(points)):
+        showPlane(volumes[0], record.sliceAxis)
 
 
 def showOverlay(heatmap: Node) -> None:

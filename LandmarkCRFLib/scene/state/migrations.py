@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .records import NodeRecord, PanelRecord, VolumeRecord
+from .records import LocalizationRecord, NodeRecord, PanelRecord, SegmentationRecord, VolumeRecord
 
 Fields = dict[str, Any]
 
@@ -29,7 +29,9 @@ def _volumeFrom1(old: Fields) -> Fields:
 
 
 MIGRATIONS: Mapping[tuple[str, int], Callable[[Fields], Fields]] = {
+    (LocalizationRecord.FORMAT, 1): lambda old: old | {"sliceAxis": None},  # its model was always a path
+    (SegmentationRecord.FORMAT, 1): dict,  # likewise its segmenter
     (VolumeRecord.FORMAT, 1): _volumeFrom1,
-    (PanelRecord.FORMAT, 1): dict,  # version 2 added a setting, which has a default
+    (PanelRecord.FORMAT, 1): dict,  # version 2 added a setting, which has a default, and the names of ready models
 }
 """By format and version, the function that converts such a record's fields to those of the next version."""

@@ -21,6 +21,7 @@ POINTS_ROLE = "LandmarkCRF.Points"  # from a segmentation to its point list
 CHANNEL_ROLE = "LandmarkCRF.Channel"  # from a reviewed case's first volume to all of its volumes
 
 HEATMAP_ATTRIBUTE = "LandmarkCRF.Heatmap"  # of a volume that is a heatmap: its landmark's name
+CREDIT_ATTRIBUTE = "LandmarkCRF.Credit"  # of the example's volume: its source and licence, as plain text
 
 Index = Annotated[
     list[float], Constraint("three finite numbers", lambda ijk: len(ijk) == 3 and all(map(math.isfinite, ijk)))
@@ -59,11 +60,11 @@ class LocalizationRecord(NodeRecord):
     """The state of a point list that a model has filled: all that is needed to solve it again."""
 
     FORMAT = "landmarkcrf-localization"
-    VERSION = 1
+    VERSION = 2
     ATTRIBUTE = "LandmarkCRF.Localization"
     REMEDY = "Localize again to get a new point list"
 
-    model: str  # path of the file
+    model: str  # a ready model's name, or the path of the file
     digest: str  # SHA-256 of the file's bytes, in hexadecimal
     spacingMm: float | None  # a picture's pixel size
     shown: dict[str, Index | None]  # where each point was last put; one that is elsewhere was moved by the user
@@ -75,6 +76,7 @@ class LocalizationRecord(NodeRecord):
     confidence: dict[str, float] = field(default_factory=dict)
     solvedFor: Choices | None = None  # what `shown` and `confidence` answer
     history: list[tuple[IndexPins, int]] = field(default_factory=list)  # earlier pins and alternative, oldest first
+    sliceAxis: Literal[0, 1, 2] | None = None  # the IJK axis across which a slice model has searched a volume
 
     @property
     def choices(self) -> Choices:
@@ -96,11 +98,11 @@ class SegmentationRecord(NodeRecord):
     """The state of a segmentation node that a segmenter has filled."""
 
     FORMAT = "landmarkcrf-segmentation"
-    VERSION = 1
+    VERSION = 2
     ATTRIBUTE = "LandmarkCRF.Segmentation"
     REMEDY = "Segment again to get a new segmentation"
 
-    segmenter: str  # path of the file
+    segmenter: str  # a ready model's name, or the path of the file
     digest: str  # SHA-256 of the file's bytes, in hexadecimal
     spacingMm: float | None  # a picture's pixel size
     entries: dict[str, StructureEntry] = field(default_factory=dict)  # by the name of the structure
@@ -190,7 +192,7 @@ class PanelRecord(Record):
     DEFAULTS: ClassVar[dict[str, Any]] = {  # each also gives its setting's type
         "Channels": 1,
         "PixelSize": 0.0,  # in mm; 0 is unknown
-        "Model": "",
+        "Model": "",  # a ready model's name, a path, or none; likewise "Segmenter"
         "ShowHeatmap": False,
         "Segmenter": "",
         "LandmarkNames": "",

@@ -34,7 +34,7 @@ class Application(QtCore.QObject):
 
 
 class Dialogs:
-    """Records message boxes, and answers each question with the next of `answers`."""
+    """Records message boxes, and answers each question and file dialog with the next of `answers`."""
 
     def __init__(self):
         self.errors, self.questions, self.answers = [], [], []
@@ -50,6 +50,11 @@ class Dialogs:
         assert self.answers, f"unexpected question: {text}"
         yes, no = (box.Yes, box.No) if options["standardButtons"] & box.Yes.value else (box.Ok, box.Cancel)
         return (yes if self.answers.pop(0) else no).value
+
+    def choose_file(self, parent, caption, folder, name_filter):
+        """PythonQt returns the path alone, without the filter."""
+        assert isinstance(self.answers[0], str), "unexpected file dialog"
+        return self.answers.pop(0)
 
 
 class ScriptedLoadableModule:
@@ -110,6 +115,7 @@ def start(settings_folder):
     slicer.app = pythonqt.wrap(Application(mrml.start_scene()))
     dialogs = Dialogs()
     slicer.util.messageBox = dialogs.show
+    QtWidgets.QFileDialog.getOpenFileName = dialogs.choose_file
     slicer.util.selectModule = dialogs.opened.append
     QtGui.QDesktopServices.openUrl = lambda url: dialogs.opened.append(url.toLocalFile())
     slicer.util.mainWindow = lambda: application

@@ -10,6 +10,7 @@ from Testing.scene.rig.widgets import qMRMLNodeComboBox
 class User:
     def __init__(self, widget, dialogs, view):
         self.widget, self.panel, self.dialogs, self.view = widget, widget.panel, dialogs, view
+        self.settings = widget.panel.context.settings
         self.window = native(widget.parent)
         self.window.resize(480, 760)
         self.wait()
@@ -59,6 +60,22 @@ class User:
     def choose(self, name, node):
         self.reach(name).setCurrentNode(node)
         self.wait()
+
+    def entries(self, name):
+        return [self[name].itemText(index) for index in range(self[name].count())]
+
+    def pick(self, name, text):
+        """Open a list, and take the entry with that text."""
+        box = self.reach(name)
+        box.showPopup()
+        box.view().setCurrentIndex(box.model().index(self.entries(name).index(text), 0))
+        QtTest.QTest.keyClick(box.view(), QtCore.Qt.Key_Enter)
+        self.wait()
+
+    def open(self, name, path):
+        """Choose a file through a list's file dialog; an empty path cancels that."""
+        self.dialogs.answers.append(str(path))
+        self.pick(name, "Open...")
 
     def select_row(self, landmark):
         table = self.reach("table")
