@@ -40,7 +40,10 @@ def run_examples(page):
 def test_the_command_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_examples("command.md")
-    assert Image.open("demo/overlay.png").width > 600
+    assert Image.open("demo/overlay.png").width > 600 and Image.open("example/overlay.png").width > 600
+    with Path("example/results/segments.csv").open(encoding="utf-8") as file:
+        segmented = {row["segment"] for row in csv.DictReader(file) if row["status"] == "segmented"}
+    assert segmented >= {"L5-S1", "L4-L5", "L3-L4", "L2-L3", "L1-L2"}
     assert main(["evaluate", "demo/spine.lcrf", "demo/test", "--radius", "5", "-o", "demo-scores"]) == 0
     demo = json.loads(Path("demo-scores/metrics.json").read_text(encoding="utf-8"))["overall"]
     assert demo["success"] >= 90 and demo["true_negatives"] > 0
@@ -52,6 +55,7 @@ def test_the_command_examples_run(tmp_path, monkeypatch):
 def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = run_examples("python.md")
+    assert namespace["discs"].positions["L5-S1"][2] < namespace["discs"].positions["L4-L5"][2]
     assert namespace["corrected"].positions["L5-S1"] == pytest.approx((namespace["x"] + 2, namespace["y"]))
 
 

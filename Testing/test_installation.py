@@ -53,7 +53,7 @@ def test_a_git_address_gives_the_same_wheel(wheel, tmp_path):
     assert contents(tmp_path / wheel.name) == contents(wheel)
 
 
-def test_a_clone_installs_runs_the_demo_and_installs_again_as_editable(tmp_path):
+def test_a_clone_installs_runs_the_example_and_the_demo_and_installs_again_as_editable(tmp_path):
     """The README's two installs in order, without the test tools."""
     run(tmp_path, "git", "clone", "--quiet", ROOT, clone := tmp_path / "clone")
     in_clone, here = partial(run, clone), partial(run, tmp_path)
@@ -67,6 +67,10 @@ def test_a_clone_installs_runs_the_demo_and_installs_again_as_editable(tmp_path)
     in_clone(programs / "pip", "install", "--no-compile", ".")
     installed = imported_from()
     assert installed.is_relative_to(clone / ".venv")
+    without_torch = here(command, "example")
+    assert "L5-S1, L4-L5" in without_torch and "pip install 'torch" in without_torch
+    assert (tmp_path / "landmarkcrf-example/overlay.png").is_file()
+    assert "SPIDER" in here(command, "inspect", "lumbar-mr", "--segmenter")
     in_clone(command, "demo", "-o", tmp_path / "demo")
     no_dask = here(command, "predict", "demo/spine.lcrf", "demo/test", "-o", "out", "--cluster", "a.json", status=1)
     assert "pip install distributed" in no_dask

@@ -6,6 +6,7 @@ import pytest
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib import ready
 from LandmarkCRFLib.data.destinations import require_model_destination
+from LandmarkCRFLib.segmentation.segmenter_file import read_summary
 from Testing.compatibility.answers import VERSIONS
 
 LUMBAR = ready.READY_MODELS["lumbar-mr"]
@@ -21,6 +22,13 @@ def test_a_name_gives_the_packaged_files_also_beside_a_folder_of_that_name(name)
     assert (ready.model_path(name), ready.segmenter_path(name)) == (LUMBAR.model, LUMBAR.segmenter)
     Path(name).mkdir()
     assert ready.model_path(name) == LUMBAR.model
+
+
+@pytest.mark.parametrize("each", ready.READY_MODELS.values(), ids=lambda each: each.name)
+def test_the_packaged_files_are_small_and_their_cards_give_credit(each):
+    assert sum(path.stat().st_size for path in (each.model, each.segmenter, each.example)) <= 15e6
+    for card in (lcrf.load_model(each.name).card, read_summary(each.name).card):
+        assert card.title and card.licence and card.credit
 
 
 def test_a_path_and_a_file_of_that_name_stay_what_they_are():
