@@ -346,6 +346,9 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/worker/warm_up.py
   RESOURCES
     LICENSE.txt
+    LandmarkCRFLib/model/ready/lumbar-mr/example.nii.gz
+    LandmarkCRFLib/model/ready/lumbar-mr/model.lcrf
+    LandmarkCRFLib/model/ready/lumbar-mr/segmenter.lcrf
     Resources/Icons/LandmarkCRF.png
     Resources/UI/Batch.ui
     Resources/UI/Card.ui

@@ -22,6 +22,8 @@ _QT_LIBRARIES = [  # of the packages in .ci/apt-packages.txt
 
 
 def pytest_configure(config):
+    if hasattr(config, "workerinput"):  # the threads of OpenMP spin while they wait, and other tests need those cores
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
     config.addinivalue_line("markers", "needs_shared(*paths): skip unless ../shared holds these files or folders")
     config.addinivalue_line("markers", "platforms(*names): skip unless sys.platform is one of these")
     config.addinivalue_line("markers", "needs_qt: skip unless Qt's and OpenGL's system libraries are installed")

@@ -99,7 +99,7 @@ class BatchRun:
         """
         stores, main, batch = self._stores, self._stores[0], self.batch
         for store in stores:
-            store.resume(tasks)
+            store.resume(tasks, keep_pinned=store is not main)
         outdated = [task for task in tasks if any(task.case not in store.names for store in stores)]
         batch.resumed = len(tasks) - len(outdated)
         problems = self._compute(outdated, has_several=len(tasks) > 1)

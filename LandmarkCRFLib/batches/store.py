@@ -50,8 +50,11 @@ class Store:
             )
         return known
 
-    def resume(self, tasks: Sequence[Task]) -> None:
-        """Take the signatures of `tasks`, and finish each case whose stored result has its signature and is intact."""
+    def resume(self, tasks: Sequence[Task], keep_pinned: bool = False) -> None:
+        """Take the signatures of `tasks`, and finish each case whose stored result has its signature and is intact.
+
+        With `keep_pinned`, a result with pins is finished whatever its signature, since it holds the user's work.
+        """
         results, self._signatures = self._results, {task.case: _signature(self._job, task) for task in tasks}
         if not results.exists:
             return
@@ -59,7 +62,12 @@ class Store:
             for case, signature in self._signatures.items():
                 source = self.source(case)
                 entry = results.journal.get(results.find(case, source) or "")
-                if entry is None or entry.problem or signature is None or entry.signature != signature:
+                if entry is None or entry.problem or signature is None:
+                    continue
+                if entry.signature != signature:
+                    if keep_pinned and _has_pins(entry.record):
+                        self.names[case] = entry.case
+                        self.warnings.append(f"{entry.case}: keeps its pinned landmarks, which its masks do not follow")
                     continue
                 stored, files = entry.checksums, self._job.file_names(entry.case)
                 if all(stored.get(file) and results.folder.checksum(file) == stored[file] for file in files):
@@ -108,6 +116,11 @@ class Store:
             self.warnings.append(
                 f"{entry.case}: the search reached its limit, so this is the best answer found, not a proven one"
             )
+
+
+def _has_pins(record: Record) -> bool:
+    """Only a pin has a confidence of exactly 1."""
+    return record.prediction is not None and 1 in (record.prediction.confidence or {}).values()
 
 
 def _signature(job: Job, task: Task) -> str | None:

@@ -104,7 +104,7 @@ def _model_1_to_2(old: Component) -> Component:
 
 def _slice_search() -> Component:
     symmetry = {"symmetry_range": 1.0, "symmetry_width": 2.0, "symmetry_depth": 4.0, "min_symmetry": 0.5}
-    return _part("slice-search", step=0.8, rounds=2, smoothing=1.0, min_logit=-6.0, bending_cost=4.0, **symmetry)
+    return _part("slice-search", step=1.0, rounds=2, smoothing=1.0, min_logit=-6.0, bending_cost=4.0, **symmetry)
 
 
 def empty_card_1() -> Component:

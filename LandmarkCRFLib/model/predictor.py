@@ -81,6 +81,8 @@ class Predictor:
         if self.slice_search and scan.geometry.dimension == 3:
             stacks = SliceStack.nearest_to(plane, scan.geometry)
             state, estimate = _least_energy(self._decode_stack(scan, stack, self.slice_search) for stack in stacks)
+        elif len(scans) == 1 and not self.pose_search:
+            return self._result(*self._decode(scans[0], conservative), {}, conservative)
         else:
             state, estimate = _least_energy(map(self._decode, scans))
         if conservative:
@@ -96,13 +98,13 @@ class Predictor:
         step = self.preprocessing.spacings[0] * self._scales(geometry)[0]
         return bool(np.prod(np.ceil(geometry.extent / step)) * len(scan.pixels) <= MAX_GRID_POINTS)
 
-    def _decode(self, scan: Scan) -> tuple[InferenceState, Estimate]:
+    def _decode(self, scan: Scan, conservative: float = 0.0) -> tuple[InferenceState, Estimate]:
         """Find the pose, preprocess the scan for it, and run the localizer and the CRF."""
         scales = self._scales(scan.geometry)
         found = self._search_pose(scan, self.pose_search, scales) if self.pose_search else None
         pose = found.pose if found else Pose(np.eye(scan.geometry.dimension), scales[0])
         image = self.preprocessing.apply(scan, pose.scale).transformed(pose.inverse)
-        estimate = found.estimate if found else self.decoder.decode(self._evidence(image))
+        estimate = found.estimate if found else self.decoder.decode(self._evidence(image), None, conservative)
         return InferenceState(scan.geometry, pose, image, estimate.evidence), estimate
 
     def _decode_stack(self, scan: Scan, stack: SliceStack, search: SliceSearch) -> tuple[InferenceState, Estimate]:
@@ -118,17 +120,19 @@ class Predictor:
             return image, self._evidence(image)
 
         images, by_slice = zip(*parallel_map(look_at, slices), strict=True)
-        evidence, attempts = SliceEvidence(depths, by_slice), []
+        evidence = SliceEvidence(depths, by_slice)
         estimate = self.decoder.decode(evidence.pooled(radius))
         middle = Surface(np.zeros((1, 2)), np.array([(stack.count - 1) / 2]), radius)
         for _ in range(search.rounds):
-            profiles, points = evidence.profiles(estimate.points, radius), pose.apply(estimate.points)
+            before = estimate.points
+            profiles, points = evidence.profiles(before, radius), pose.apply(before)
             surface = search.surface(stack, scan, depths, profiles, points, pose.scale * radius) or middle
             image = self.preprocessing.apply(stack.curved_slice(scan, surface), pose.scale).transformed(pose.inverse)
             estimate = self.decoder.decode(self._evidence(image))
-            reformation = Reformation(stack, surface, dict(zip(depths.tolist(), images, strict=True)))
-            attempts.append((InferenceState(scan.geometry, pose, image, estimate.evidence, reformation), estimate))
-        return _least_energy(attempts)
+            if agree(before, estimate.points, radius).all():
+                break
+        reformation = Reformation(stack, surface, dict(zip(depths.tolist(), images, strict=True)))
+        return InferenceState(scan.geometry, pose, image, estimate.evidence, reformation), estimate
 
     def _search_pose(self, scan: Scan, search: PoseSearch, scales: list[float]) -> _Attempt:
         """Decode the pose detector's best poses, then correct the one of least energy by the landmarks found in it."""

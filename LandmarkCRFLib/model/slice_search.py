@@ -44,8 +44,8 @@ class SliceSearch(Schema, frozen=True):
 
     FORMAT = "slice-search"
 
-    step: _Positive = 0.8  # between the searched slices
-    rounds: Annotated[int, Meta(ge=1, le=10)] = 2  # of finding the depths, and then the landmarks on their surface
+    step: _Positive = 1.0  # between the searched slices
+    rounds: Annotated[int, Meta(ge=1, le=10)] = 2  # at most, of finding the depths and then the landmarks
     smoothing: _Positive = 1.0  # see `Surface`
     min_logit: float = -6.0  # of a profile
     bending_cost: Annotated[float, Meta(ge=0)] = 4.0  # in logits, of a slope of 1 between neighbours

@@ -1,6 +1,7 @@
 """Saving a volume, its points and its segments as one case of a data set folder."""
 
 import csv
+import dataclasses
 import io
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -32,7 +33,17 @@ from ..io.tables import read_table, table_text
 from ..names import name_key
 from .points import DEFINED, MISSING, indexPosition, labelsOf, requireOwnPoints
 from .segments import masksOf, namesOf, volumeOf
-from .volumes import Node, indexToLps, isPicture, isSingleSlice, mapPoint, measuredImageOf, sourceOf
+from .volumes import (
+    Node,
+    dicomFieldsOf,
+    imageOf,
+    indexToLps,
+    isPicture,
+    isSingleSlice,
+    mapPoint,
+    measuredImageOf,
+    sourceOf,
+)
 
 
 class CaseExists(InputError):
@@ -150,7 +161,9 @@ def _pixelSize(volume: Node, spacingMm: float | None) -> float | None:
     """The size in millimetres of a picture's or a slice's pixels, as a model of pictures takes it; None if unknown."""
     if isPicture(volume):
         return spacingMm
-    return open_image(measuredImageOf(volume)).grid.geometry("", "px").mm_per_unit if isSingleSlice(volume) else None
+    if not isSingleSlice(volume):
+        return None
+    return dataclasses.replace(open_image(imageOf(volume)).grid, **dicomFieldsOf(volume)).geometry("", "px").mm_per_unit
 
 
 def _channels(cases: Sequence[Case], volumes: Sequence[Node]) -> Sequence[str]:

@@ -91,6 +91,11 @@ def stretchOf(volume: Node) -> tuple[float, ...] | None:
     return tuple(origin.dicom.stretch) or None if origin.dicom and isAsRead else None
 
 
+def dicomFieldsOf(volume: Node) -> dict[str, Any]:
+    """The fields of `Grid` that only the volume's DICOM file can tell."""
+    return {"stretch": stretchOf(volume), "is_dicom": originOf(volume).dicom is not None}
+
+
 def _dicomGrid(volume: Node) -> Grid | None:
     """The grid of the one DICOM file that the volume came from, unless the node has another size or spacing."""
     path, instances = sourceOf(volume), (volume.GetAttribute("DICOM.instanceUIDs") or "").split()
@@ -204,7 +209,7 @@ def volumeFrom(image: sitk.Image, name: str, into: Node | None = None) -> Node:
 def imagePayload(volumes: Sequence[Node], spacingMm: float | None) -> dict[str, Any]:
     """The volumes as keyword arguments of the worker's `scan_of`."""
     images, first = list(map(imageOf, volumes)), volumes[0]
-    origin = {"name": first.GetName(), "picture": isPicture(first), "stretch": stretchOf(first)}
+    origin = {"name": first.GetName(), "picture": isPicture(first), "dicom": dicomFieldsOf(first)}
     return {"images": images, "spacing_mm": spacingMm, **origin}
 
 

@@ -79,7 +79,7 @@ def _segmenter_1_to_2(old: Component) -> Component:
         "training": part("segmenter-training", plan=fields["plan"], steps=fields["steps"]),
     }
     if len(plan.patch) == 2 and fields["unit"] == "mm":  # it may have been trained on slices; version 1 refused volumes
-        parts["sections"] = part("radial-sections", normal=0, count=8, tilt_prior=0.5, growth_steps=5)
+        parts["sections"] = part("radial-sections", normal=0, count=12, tilt_prior=0.5, growth_steps=5)
     root = {name: fields[name] for name in ("names", "landmarks", "channels", "unit")}
     root |= {"plane": None, "pixel_scale": {"mm_per_unit": None, "tolerance": 0.1, "replaces_placeholders": False}}
     return Component("landmarkcrf-segmenter", 2, root, parts=parts)

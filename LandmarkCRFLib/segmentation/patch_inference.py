@@ -1,9 +1,11 @@
-"""Runs the network on one structure's patch, and enlarges the patch until the structure ends inside it."""
+"""Runs the network on one structure's patches, and enlarges each until the structure ends inside it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from ..data.scan import Scan
 from .intensity import HistogramMatcher, patch_quantiles
@@ -36,38 +38,43 @@ class PatchInference:
     def predict(
         self,
         scan: Scan,
-        placement: Placement,
+        placements: Sequence[Placement],
         growth: GrowthConfig,
         fixed_axis: int | None = None,
         quantiles: np.ndarray | None = None,
-    ) -> PatchPrediction | None:
-        """Predict at `placement`, and again in a larger patch for as long as the mask reaches its border.
-
-        Patches are never batched, so that a structure's result does not depend on which others are segmented.
+    ) -> dict[int, PatchPrediction]:
+        """Predict at each of `placements`, and again in a larger patch for as long as the mask reaches its border.
 
         Args:
             scan: The image.
-            placement: The patch's pose.
-            growth: How it is enlarged.
+            placements: The poses of one structure's patches. Structures are never batched, so that a result does not
+                depend on which others are segmented.
+            growth: How a patch is enlarged.
             fixed_axis: Is never enlarged.
-            quantiles: For histogram matching. The default is the patch's own.
+            quantiles: For histogram matching. The default is those of the first patch.
 
         Returns:
-            None if the patch misses the image, or the image is constant there.
+            By the index of the placement. A patch that misses the image, or in which it is constant, is left out.
         """
-        zoom, size, found = np.ones(self.patch.dimension), self.network_patch.size, None
+        size, found = self.network_patch.size, {}
+        zooms = dict.fromkeys(range(len(placements)), np.ones(self.patch.dimension))
         for _ in range(growth.steps + 1):
-            if (crop := crop_around(scan, placement.zoomed(zoom), self.patch)) is None:
+            crops = {k: crop for k in zooms if (crop := crop_around(scan, placements[k].zoomed(zooms[k]), self.patch))}
+            if not crops:
                 break
             if quantiles is None:
-                quantiles = patch_quantiles(crop, len(scan.pixels), self.intensity.config)
-            values, inside = self.intensity.match(crop, quantiles).resample()
-            probabilities = self.ensemble.predict(values.reshape(-1, *size), inside.reshape(size), self.network_patch)
-            probabilities = probabilities.reshape(self.patch.size)
-            mask = foreground(probabilities * inside.numpy(), self.projection)
-            is_cut = np.array([mask.take([0, -1], axis).any() for axis in range(mask.ndim)])
-            found = PatchPrediction(probabilities, zoom, is_cut, quantiles)
-            if not (grows := is_cut & (np.arange(mask.ndim) != fixed_axis)).any():
-                break
-            zoom = zoom * np.where(grows, growth.factor, 1)
+                quantiles = patch_quantiles(next(iter(crops.values())), len(scan.pixels), self.intensity.config)
+            samples = [self.intensity.match(crop, quantiles).resample() for crop in crops.values()]
+            values, inside = (torch.stack(some) for some in zip(*samples, strict=True))
+            batch = self.ensemble.predict(
+                values.reshape(len(crops), -1, *size), inside.reshape(-1, *size), self.network_patch
+            )
+            larger = {}
+            for k, probabilities, is_inside in zip(crops, batch.reshape(inside.shape), inside.numpy(), strict=True):
+                mask = foreground(probabilities * is_inside, self.projection)
+                is_cut = np.array([mask.take([0, -1], axis).any() for axis in range(mask.ndim)])
+                found[k] = PatchPrediction(probabilities, zooms[k], is_cut, quantiles)
+                if (grows := is_cut & (np.arange(mask.ndim) != fixed_axis)).any():
+                    larger[k] = zooms[k] * np.where(grows, growth.factor, 1)
+            zooms = larger
         return found

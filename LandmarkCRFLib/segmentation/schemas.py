@@ -129,7 +129,7 @@ class SectionConfig(Schema, frozen=True):
     FORMAT: ClassVar[str] = "radial-sections"
 
     normal: Annotated[int, Meta(ge=0, le=2)]  # the patch's axis across the slabs; 0 for slices
-    count: Annotated[int, Meta(ge=2, le=90)] = 8
+    count: Annotated[int, Meta(ge=2, le=90)] = 12
     tilt_prior: Annotated[float, Meta(gt=0, le=100)] = 0.5  # in patch half-lengths; see `placement_in_volume`
     growth_steps: Annotated[int, Meta(ge=0, le=20)] = 5  # in place of `GrowthConfig.steps`
 

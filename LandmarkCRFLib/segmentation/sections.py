@@ -76,8 +76,8 @@ class Sections:
         """Predict each section with the same `quantiles`, and join them. None if they miss the image."""
         growth = msgspec.structs.replace(growth, steps=self.config.growth_steps)
         empty = np.zeros(self.patch.size), np.ones(3)
-        found = [inference.predict(scan, pose, growth, self.normal, quantiles) for pose in self.placements()]
-        probabilities, zooms = zip(*(one[:2] if one else empty for one in found), strict=True)
+        found = inference.predict(scan, self.placements(), growth, self.normal, quantiles)
+        probabilities, zooms = zip(*(found.get(k, empty)[:2] for k in range(self.count)), strict=True)
         joined = self.on_grid(probabilities, np.array(zooms), scan.geometry)
         return joined and ProbabilityMap.of(*joined, inference.projection)
 

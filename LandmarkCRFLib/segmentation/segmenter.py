@@ -179,10 +179,11 @@ class Segmenter:
         """Predict one patch, and radial sections if the structure goes on beyond the training slices or slabs."""
         geometry, sections = scan.geometry, self.sections if scan.geometry.dimension == 3 else None
         patch = as_thin_slab(self.patch) if geometry.dimension > self.dimension else self.patch
+        normal = sections.normal if sections else None
         inference = PatchInference(patch, self.patch, self.intensity, self.ensemble, self.projection)
-        if (first := inference.predict(scan, placement, self.growth, sections.normal if sections else None)) is None:
+        if (first := inference.predict(scan, [placement], self.growth, normal).get(0)) is None:
             return None
-        if sections is None or not first.is_cut[sections.normal]:
+        if sections is None or not first.is_cut[normal]:
             return project(first.probabilities, placement.zoomed(first.zoom), patch, geometry, self.projection)
         return Sections(placement, patch, sections).segment(scan, inference, self.growth, first.quantiles)
 

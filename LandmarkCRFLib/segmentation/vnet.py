@@ -72,17 +72,21 @@ class Ensemble:
     members: nn.ModuleList
 
     def predict(self, values: torch.Tensor, inside: torch.Tensor, patch: PatchConfig) -> np.ndarray:
-        """The structure's probability at each voxel of one normalized patch, given as by `Crop.resample`.
+        """The structure's probability at each voxel of normalized patches, stacked from `Crop.resample`.
 
         Each member's prediction is averaged with that for the mirrored patch, if there are mirror axes.
         """
         flips = [(), self.config.mirror_axes] if self.config.mirror_axes else [()]
-        views = torch.stack([values.flip([axis + 1 for axis in axes]) for axes in flips])
-        inputs = network_input(views, torch.stack([inside.flip(axes) for axes in flips]), patch, self.config)
+
+        def flipped(array: torch.Tensor, axes: tuple[int, ...]) -> torch.Tensor:
+            return array.flip([axis - patch.dimension for axis in axes])
+
+        views, inside = (torch.cat([flipped(array, axes) for axes in flips]) for array in (values, inside))
+        inputs = network_input(views, inside, patch, self.config)
 
         def infer(members: nn.ModuleList, device: Device) -> np.ndarray:
-            outputs = torch.stack([member(device.images(inputs)).sigmoid() for member in members], 1)
-            unflipped = [view.flip([axis + 1 for axis in axes]) for view, axes in zip(outputs, flips, strict=True)]
+            outputs = torch.stack([member(device.images(inputs)).sigmoid() for member in members])
+            unflipped = [flipped(view, axes) for view, axes in zip(outputs.chunk(len(flips), 1), flips, strict=True)]
             return torch.stack(unflipped).mean(0).cpu().numpy()
 
         return majority_vote(self._runner.run(infer))

@@ -1,7 +1,8 @@
 """Converting the images and positions that Slicer sends to the library's types, and positions back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -17,17 +18,17 @@ def scan_of(
     images: Sequence[sitk.Image],
     name: str,
     picture: bool,
-    stretch: tuple[float, ...] | None,
+    dicom: Mapping[str, Any],
     spacing_mm: float | None,
 ) -> Scan:
     """The scan of a volume's channels, in `unit`.
 
     A `picture` ignores its node's spacing, which is the file's DPI and no measurement, and takes `spacing_mm` instead.
-    Any other volume's spacing is multiplied by `stretch`.
+    Any other volume's grid gets the fields `dicom`.
     """
     grid = open_image(images[0]).grid
     if not picture:
-        geometry = replace(grid, stretch=stretch).geometry(name, unit)
+        geometry = replace(grid, **dicom).geometry(name, unit)
         return replace(read_scan(images, unit=unit), geometry=geometry, name=name)
     grid = replace(grid, unit="px", is_picture=True)
     geometry = grid.geometry(name, unit, spacing_mm)

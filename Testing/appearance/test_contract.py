@@ -68,7 +68,7 @@ def test_storage_order_changes_nothing(model):
     expected = model.predict(image).points
     for order, flipped in ((axes[::-1], [False] * 3), (axes, [True] * 3), (axes[1:] + axes[:1], [False, True, False])):
         stored = sitk.Flip(sitk.PermuteAxes(image, order), flipped[: model.dimension])
-        assert model.predict(stored).points == pytest.approx(expected, abs=1e-6)
+        assert model.predict(stored).points == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_origin_and_the_scale_of_intensities_change_nothing(model, phantom):

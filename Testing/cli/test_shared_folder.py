@@ -187,6 +187,15 @@ def test_segmenting_keeps_the_heatmaps_and_the_tps_file_of_predict_current(run, 
     assert lcrf.predict_batch("model.lcrf", "pat1", "out", heatmaps=True).resumed == 1
 
 
+def test_segmenting_keeps_pinned_landmarks(run, segmenter):
+    Path("pins.csv").write_text("case,landmark,x,y,status\nt2,L5-S1,,,absent")
+    predict("pat1", pin="pins.csv")
+    before = Path("out/t2.mrk.json").read_text(), Path("out/landmarks.csv").read_text()
+    answer = run(f"{ARGUMENTS['segment']} pat1 -o out")
+    assert answer.status == 0 and "t2: keeps its pinned landmarks" in answer.err and Path("out/t2.seg.nrrd").exists()
+    assert (Path("out/t2.mrk.json").read_text(), Path("out/landmarks.csv").read_text()) == before
+
+
 def test_segmenting_keeps_the_markups_of_a_namesake_from_the_first_release(run, segmenter):
     """There `predict` and `segment` could give one name to two inputs."""
     predict("pat1")

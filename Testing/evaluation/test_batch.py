@@ -8,7 +8,7 @@ from LandmarkCRFLib import InputError
 from LandmarkCRFLib.data.cases import Case
 from LandmarkCRFLib.evaluation import batch
 
-MODEL = SimpleNamespace(noun="model", dimension=2, unit="px", channels=("fat", "water"))
+MODEL = SimpleNamespace(plane=None, noun="model", dimension=2, unit="px", channels=("fat", "water"))
 
 
 def test_exactly_one_scan_is_read_ahead(monkeypatch):

@@ -12,6 +12,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import LandmarkCRFLib as lcrf
+from LandmarkCRFLib.confidence.anchor import Anchor
 from LandmarkCRFLib.data.phantoms import segmented_phantom
 from LandmarkCRFLib.model.slice_search import SliceSearch
 from LandmarkCRFLib.segmentation.schemas import GrowthConfig
@@ -94,6 +95,26 @@ def test_a_pin_keeps_its_depth_and_the_heatmap_peaks_at_a_disc(model):
     assert math.dist(peak, truth["L5-S1"]) < 8
 
 
+def test_the_confidence_is_capped_unless_the_anchor_is_well_in_view_or_a_pin_gives_the_count(model):
+    confidence = replace(model.predictor.confidence, anchor=Anchor(0, margin=30))
+    anchored = replace(model, predictor=replace(model.predictor, confidence=confidence))
+    image, truth, _ = central(100, 0)
+    assert anchored.predict(image).confidence == model.predict(image).confidence
+    lowest = image.TransformPhysicalPointToIndex(truth["L5-S1"])[2]
+    for start in (lowest - 14, lowest + 8):
+        result = anchored.predict(image[:, :, start:])
+        assert max(result.confidence.values()) <= 0.5
+    pins = {"L4-L5": truth["L4-L5"]}
+    assert result.resolve(pins).confidence == model.predict(image[:, :, start:]).resolve(pins).confidence
+
+
+def test_tps_is_refused_for_a_volume(model, tmp_path):
+    model.save(tmp_path / "m.lcrf")
+    sitk.WriteImage(volume(100, gap=4.5)[0], tmp_path / "a.nrrd")
+    (failure,) = lcrf.predict_batch(tmp_path / "m.lcrf", tmp_path / "a.nrrd", tmp_path / "out", tps=True).failures
+    assert "is a volume, and TPS" in failure
+
+
 def test_a_blank_volume_has_no_landmark(model):
     assert not any(model.predict(sitk.Image(2, 90, 120, sitk.sitkUInt8)).positions.values())
 
@@ -132,7 +153,7 @@ def test_a_segmenter_of_slabs_does_not_cut_structures_off(tmp_path):
         dice(one.segment(image, truth), labels)
         for one in (segmenter, replace(segmenter, sections=None, growth=GrowthConfig(steps=0)))
     )
-    assert whole > 0.75 and cut < 0.65
+    assert whole > 0.85 and cut < 0.75
 
 
 def test_a_structure_larger_than_the_patch_is_not_cut_off(segmenter):

@@ -13,6 +13,8 @@ import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.data.phantoms import spine_phantom
 from LandmarkCRFLib.data.scan import read_scan
 from LandmarkCRFLib.errors import InputError
+from LandmarkCRFLib.scene.volumes import imagePayload
+from LandmarkCRFLib.worker.inputs import scan_of
 from Testing.data.makers import RADIOGRAPH, dicom
 from Testing.scene.rig import nodes
 
@@ -153,3 +155,8 @@ def test_a_dicom_file_without_a_spacing_is_a_picture(logic, slice_model, tmp_pat
     volume = nodes.load(dicom(tmp_path / "a.dcm", np.arange(1200).reshape(30, 40), RADIOGRAPH))
     with pytest.raises(InputError, match="has no pixel size"):
         logic.localize(volume, slice_model)
+
+
+def test_a_dicom_size_that_looks_like_dots_per_inch_is_a_measurement(scene, tmp_path):
+    path = dicom(tmp_path / "a.dcm", np.arange(1200).reshape(30, 40), RADIOGRAPH, ImagerPixelSpacing=[0.127, 0.127])
+    assert scan_of("px", **imagePayload([nodes.load(path)], None)).geometry.mm_per_unit == pytest.approx(0.127)

@@ -38,6 +38,7 @@ OTHER_VALUES = {
 }
 PINNED_BY_ARRAYS = {"intensity": {"quantiles": 4}, "ensemble": {"members": 2, "widths": (16, 32), "depths": (2, 2)}}
 ONLY_IN_3D = {"placement": {"collinear": 0.5}}  # test_geometry.py shows its use
+ONLY_FOR_SLICES = {"sections": {"count": 4, "tilt_prior": 1.0, "growth_steps": 1}}  # see test_slices_in_volumes.py
 
 
 def changes(table):
@@ -110,7 +111,7 @@ def test_each_stored_constant_is_used(segmenter, answers, reload, monkeypatch, p
 
         def checkerboard(self, values, inside, patch):
             probabilities = np.random.default_rng(0).random(patch.size)
-            return np.where(np.indices(patch.size).sum(0) % 2, probabilities, 0.2)
+            return np.where(np.indices(patch.size).sum(0) % 2, probabilities, 0.2)[None]
 
         monkeypatch.setattr(type(segmenter.ensemble), "predict", checkerboard)
     assert answers(reload(edited(segmenter.to_component(), part, **{name: value}))) != answers(segmenter)
@@ -120,7 +121,7 @@ def test_new_defaults_change_new_segmenters_and_no_stored_one(files, segmenter, 
     versions = [segmenter.to_component(), as_version_1(segmenter)]
     before = [answers(reload(stored)) for stored in versions]
     assert before[0] == answers(segmenter)
-    values = {name: value for _, name, value in changes(OTHER_VALUES) + changes(ONLY_IN_3D)}
+    values = {name: value for _, name, value in changes(OTHER_VALUES) + changes(ONLY_IN_3D) + changes(ONLY_FOR_SLICES)}
     defaults = {}
     for schema in SCHEMAS:
         own = {field.name: values[field.name] for field in msgspec.structs.fields(schema) if not field.required}
@@ -143,7 +144,7 @@ def test_segmenting_does_not_read_the_plan(segmenter, answers):
 def test_version_1_is_converted_whole(segmenter, reload):
     converted = reload(as_version_1(segmenter))
     assert (converted.plan, converted.steps) == (segmenter.plan, 120)
-    unknown_size = msgspec.structs.replace(segmenter.config.pixel_scale, mm_per_unit=None)
+    unknown_size = msgspec.structs.replace(segmenter.config.pixel_scale, mm_per_unit=None, replaces_placeholders=False)
     assert converted.config == msgspec.structs.replace(segmenter.config, pixel_scale=unknown_size)
     # The fields with defaults get version 1's own constants, which Testing/compatibility checks by their answers.
     learned = {field.name for schema in SCHEMAS for field in msgspec.structs.fields(schema) if field.required}

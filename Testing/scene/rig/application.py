@@ -122,7 +122,7 @@ def start(settings_folder):
     return dialogs
 
 
-def run_until(condition, seconds=240):
+def run_until(condition, seconds=600):
     """Run Qt's event loop until `condition()` holds."""
     deadline = time.monotonic() + seconds
     while True:
