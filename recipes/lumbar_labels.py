@@ -28,6 +28,7 @@ UNDECIDABLE = {"241"}  # the two data sets count this patient differently
 POOR_MASKS = {"38": ("L4-L5",), "53": ("L5-S1",)}  # by patient, as seen in the overlays
 MIN_DISC_LOGIT = -4.0
 MIN_AREA = 40  # pixels; a smaller mask is a sliver
+FRAME = 20  # pixels
 MAX_SHIFT = 6  # pixels between a patient's T1 and T2
 
 
@@ -58,6 +59,31 @@ def blurred(one: Slice) -> Slice:
     image = sitk.GetImageFromArray(ndimage.gaussian_filter(sitk.GetArrayFromImage(one.image), (0.6, 1.8, 0)))
     image.CopyInformation(one.image)
     return one._replace(image=image)
+
+
+def padded(one: Slice, random: np.random.Generator) -> Slice:
+    """A copy with a black frame, and black above a tilted line just over a disc, as resampling leaves a scan.
+
+    Without such copies, the black next to a vertebra is taken for a disc.
+    """
+    image = sitk.ConstantPad(one.image, (0, FRAME, FRAME), (0, FRAME, FRAME))
+    pixels, labels = sitk.GetArrayFromImage(image), np.pad(one.labels, [(FRAME, FRAME), (FRAME, FRAME), (0, 0)])
+    row, column, _ = np.argwhere(labels == random.choice(np.unique(labels[labels > 0])[-4:])).mean(0)
+    rows, columns, _ = np.indices(labels.shape)
+    is_black = rows > row + random.uniform(4, 22) + random.uniform(-0.3, 0.3) * (columns - column)
+    pixels[is_black] = 0
+    cut = [value for value in np.unique(labels[is_black]) if value and value in labels[~is_black]]
+    labels[is_black | np.isin(labels, cut)] = 0
+    blackened = sitk.GetImageFromArray(pixels)
+    blackened.CopyInformation(image)
+    unknown = (*one.unknown, *(DISCS[value - 1] for value in cut))
+    return one._replace(name=f"{one.name}_padded", image=blackened, labels=labels, unknown=unknown)
+
+
+def with_padded_copies(slices: list[Slice], every: int) -> list[Slice]:
+    """`slices`, and a `padded` copy of every so many of those that have all lumbar discs."""
+    random = np.random.default_rng(0)
+    return [*slices, *(padded(one, random) for one in slices[::every] if set(one.unknown).isdisjoint(DISCS[:5]))]
 
 
 def reference_points(dataset: Dataset, case: Case) -> Positions:

@@ -103,8 +103,19 @@ def _model_1_to_2(old: Component) -> Component:
 
 
 def _slice_search() -> Component:
-    symmetry = {"symmetry_range": 1.0, "symmetry_width": 2.0, "symmetry_depth": 4.0, "min_symmetry": 0.5}
-    return _part("slice-search", step=1.0, rounds=2, smoothing=1.0, min_logit=-6.0, bending_cost=4.0, **symmetry)
+    return _part(
+        "slice-search",
+        max_tilt=180.0,  # version 1 tried no other tilt
+        step=1.0,
+        rounds=2,
+        smoothing=1.0,
+        min_logit=-6.0,
+        bending_cost=4.0,
+        symmetry_range=1.0,
+        symmetry_width=2.0,
+        symmetry_depth=4.0,
+        min_symmetry=0.5,
+    )
 
 
 def empty_card_1() -> Component:

@@ -29,6 +29,8 @@ from ..pose.search import PoseSearch
 from .result import InferenceState, Pins, Reformation, Result
 from .slice_search import SliceEvidence, SliceSearch
 
+_Decoded = tuple[InferenceState, Estimate]
+
 
 class PredictorConfig(Schema, frozen=True):
     """The constants of the steps between the components."""
@@ -78,9 +80,9 @@ class Predictor:
                 f"{self.preprocessing.spacings[0]:g} {unit}; check its spacing, or crop it"
             )
         # Geometries, slices and poses are chosen at conservative = 0, since all tie where "missing" is cheap.
-        if self.slice_search and scan.geometry.dimension == 3:
-            stacks = SliceStack.nearest_to(plane, scan.geometry)
-            state, estimate = _least_energy(self._decode_stack(scan, stack, self.slice_search) for stack in stacks)
+        if self.slice_search:
+            stacks = SliceStack.nearest_to(plane, scan.geometry) if scan.geometry.dimension == 3 else [None]
+            state, estimate = _least_energy(self._decode_slices(scan, stack, self.slice_search) for stack in stacks)
         elif len(scans) == 1 and not self.pose_search:
             return self._result(*self._decode(scans[0], conservative), {}, conservative)
         else:
@@ -98,20 +100,30 @@ class Predictor:
         step = self.preprocessing.spacings[0] * self._scales(geometry)[0]
         return bool(np.prod(np.ceil(geometry.extent / step)) * len(scan.pixels) <= MAX_GRID_POINTS)
 
-    def _decode(self, scan: Scan, conservative: float = 0.0) -> tuple[InferenceState, Estimate]:
-        """Find the pose, preprocess the scan for it, and run the localizer and the CRF."""
+    def _decode(self, scan: Scan, conservative: float = 0.0, pose: Pose | None = None) -> _Decoded:
+        """Find the pose unless one is given, preprocess the scan for it, and run the localizer and the CRF."""
         scales = self._scales(scan.geometry)
-        found = self._search_pose(scan, self.pose_search, scales) if self.pose_search else None
-        pose = found.pose if found else Pose(np.eye(scan.geometry.dimension), scales[0])
+        found = self._search_pose(scan, self.pose_search, scales) if self.pose_search and not pose else None
+        pose = found.pose if found else pose or Pose(np.eye(scan.geometry.dimension), scales[0])
         image = self.preprocessing.apply(scan, pose.scale).transformed(pose.inverse)
         estimate = found.estimate if found else self.decoder.decode(self._evidence(image), None, conservative)
         return InferenceState(scan.geometry, pose, image, estimate.evidence), estimate
 
-    def _decode_stack(self, scan: Scan, stack: SliceStack, search: SliceSearch) -> tuple[InferenceState, Estimate]:
+    def _decode_slices(self, scan: Scan, stack: SliceStack | None, search: SliceSearch) -> _Decoded:
+        """Decode one slice or a `stack` of them as it lies, and again turned upright if it seems tilted."""
+
+        def decode(pose: Pose | None) -> _Decoded:
+            return self._decode_stack(scan, stack, search, pose) if stack else self._decode(scan, pose=pose)
+
+        first, geometry = decode(None), stack.slice_geometry if stack else scan.geometry
+        poses = [] if self.pose_search else search.tilted_poses(geometry, first[1].points, self.decoder.field.shape)
+        return _least_energy([first, *map(decode, poses)])
+
+    def _decode_stack(self, scan: Scan, stack: SliceStack, search: SliceSearch, given: Pose | None) -> _Decoded:
         """Decode the hypotheses of many slices together, and then curved slices through the landmarks found."""
         radius = self.config.radius
         depths = search.searched_depths(stack, radius)
-        slices, pose = [stack.flat_slice(scan, depth) for depth in depths], Pose(np.eye(2), 1.0)
+        slices, pose = [stack.flat_slice(scan, depth) for depth in depths], given or Pose(np.eye(2), 1.0)
         if self.pose_search:
             pose = _least_energy(parallel_map(self._decode, slices))[0].pose
 
@@ -261,5 +273,5 @@ class Predictor:
         return cls(names, config, preprocessing, slice_search, pose_search, localizer, decoder, precision, confidence)
 
 
-def _least_energy(attempts: Iterable[tuple[InferenceState, Estimate]]) -> tuple[InferenceState, Estimate]:
+def _least_energy(attempts: Iterable[_Decoded]) -> _Decoded:
     return min(attempts, key=lambda each: each[1].energy)

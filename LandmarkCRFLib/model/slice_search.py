@@ -1,4 +1,4 @@
-"""For a model of slices in a volume: which slices are searched, and at what depth each landmark lies."""
+"""For a model of slices in a volume: which slices and tilts are searched, and each landmark's depth."""
 
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
@@ -10,6 +10,8 @@ from ..components import Schema
 from ..crf.evidence import Evidence
 from ..data.scan import Scan
 from ..data.slice_stack import SliceStack, Surface
+from ..geometry.grids import Geometry
+from ..geometry.procrustes import Pose, pose_of
 
 _Positive = Annotated[float, Meta(gt=0, le=100)]
 
@@ -44,6 +46,7 @@ class SliceSearch(Schema, frozen=True):
 
     FORMAT = "slice-search"
 
+    max_tilt: Annotated[float, Meta(ge=0, le=180)] = 15.0  # degrees within the plane; see `tilted_poses`
     step: _Positive = 1.0  # between the searched slices
     rounds: Annotated[int, Meta(ge=1, le=10)] = 2  # at most, of finding the depths and then the landmarks
     smoothing: _Positive = 1.0  # see `Surface`
@@ -53,6 +56,18 @@ class SliceSearch(Schema, frozen=True):
     symmetry_width: _Positive = 2.0  # half the window in which it is measured, within the plane
     symmetry_depth: _Positive = 4.0  # and across it
     min_symmetry: float = 0.5  # the correlation of the window with its mirror image
+
+    def tilted_poses(self, geometry: Geometry, points: np.ndarray, shape: np.ndarray) -> list[Pose]:
+        """Further poses to try for a slice: that of its grid, and that of its `points` against the mean `shape`.
+
+        Each counts only if it is more than `max_tilt` from upright and from the other, so an ordinary scan has none.
+        """
+        quarter, (right, down) = np.pi / 2, geometry.affine[:2, 0]
+        rotation, angles = pose_of(points, shape).rotation, [0.0]
+        for angle in ((np.arctan2(down, right) + quarter / 2) % quarter - quarter / 2, np.arctan2(*rotation[::-1, 0])):
+            if np.degrees(np.abs(np.subtract(angles, angle))).min() > self.max_tilt:
+                angles.append(angle)
+        return [Pose(np.array([[np.cos(a), -np.sin(a)], [np.sin(a), np.cos(a)]]), 1.0) for a in angles[1:]]
 
     def searched_depths(self, stack: SliceStack, radius: float) -> np.ndarray:
         """Evenly spaced slices, which lie symmetrically in the stack as far as whole slices allow."""

@@ -83,6 +83,15 @@ def test_neither_storage_order_nor_a_tilted_header_changes_the_voxels_found(mode
     assert worst_error(model.predict(image).positions, moved) < 0.01
 
 
+@pytest.mark.parametrize("degrees", [-40, 30])
+def test_a_scan_that_is_tilted_within_the_plane_is_turned_upright(model, degrees):
+    for image, truth, _ in (volume(100, gap=4.5), central(100, 0)):
+        indices = {name: image.TransformPhysicalPointToContinuousIndex(at) for name, at in truth.items()}
+        image.SetDirection(Rotation.from_euler("x", degrees, degrees=True).as_matrix().ravel())
+        moved = {name: image.TransformContinuousIndexToPhysicalPoint(at) for name, at in indices.items()}
+        assert worst_error(model.predict(image).positions, moved) < 3
+
+
 def test_a_pin_keeps_its_depth_and_the_heatmap_peaks_at_a_disc(model):
     image, truth, _ = volume(100, 14, 3.0)
     result, pin = model.predict(image), tuple(np.add(truth["L4-L5"], (9, 0, 0)))
