@@ -67,7 +67,10 @@ class Store:
                 if entry.signature != signature:
                     if keep_pinned and _has_pins(entry.record):
                         self.names[case] = entry.case
-                        self.warnings.append(f"{entry.case}: keeps its pinned landmarks, which its masks do not follow")
+                        self.warnings.append(
+                            f"{entry.case}: keeps its pinned landmarks, which its masks do not follow; for masks "
+                            "at those points, put its markups file beside the image and segment with --annotated"
+                        )
                     continue
                 stored, files = entry.checksums, self._job.file_names(entry.case)
                 if all(stored.get(file) and results.folder.checksum(file) == stored[file] for file in files):

@@ -21,14 +21,13 @@ class ConfidenceModel:
     features: ConfidenceFeatures
     coefficients: np.ndarray  # (2, feature)
     intercepts: np.ndarray  # (2, landmark)
-    anchor: Anchor | None = None
+    anchor: Anchor | None = None  # caps what `predict` returns
 
     def predict(self, decoder: Decoder, estimate: Estimate, points: np.ndarray, scatter: np.ndarray) -> np.ndarray:
         """Each landmark's probability of being right. The arguments are those of `ConfidenceFeatures.compute`."""
         values, rows = self.features.compute(decoder, estimate, points, scatter), np.isnan(points[:, 0]).astype(int)
         logits = (self.coefficients[rows] * values).sum(1) + self.intercepts[rows, np.arange(len(rows))]
-        confidence = np.exp(-np.logaddexp(0, -logits))
-        return self.anchor.capped(confidence, estimate) if self.anchor else confidence
+        return np.exp(-np.logaddexp(0, -logits))
 
     @classmethod
     def fit(

@@ -166,7 +166,8 @@ class Grid:
     def states_pixel_size(self) -> bool:
         """Whether the header's spacing is a measurement. A 2D image's may be a converted picture's placeholder."""
         spacing = np.linalg.norm(self._index_to_lps[:, :-1], axis=0)
-        is_placeholder = len(self.size) == 2 and _is_square(spacing) and _may_be_placeholder(spacing[0], self.is_dicom)
+        is_flat = len(self.size) == 2 and not self.index_to_physical[2:, :-1].any()  # unlike a sagittal slice
+        is_placeholder = is_flat and _is_square(spacing) and _may_be_placeholder(spacing[0], self.is_dicom)
         return self.unit == "mm" and not is_placeholder
 
     def is_in_mm(self, spacing_mm: float | None) -> bool:

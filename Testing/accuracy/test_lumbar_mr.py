@@ -41,11 +41,14 @@ def test_a_dicom_series_of_thick_slices_in_a_black_frame_gives_the_same_discs(mo
     assert found == {name: at and pytest.approx(at, abs=4) for name, at in expected.items()}
 
 
-def test_a_scan_without_the_sacrum_is_doubtful(model):
+def test_a_scan_without_the_sacrum_is_doubtful_also_above_a_black_border(model):
     image = sitk.ReadImage(lcrf.READY_MODELS["lumbar-mr"].example)
     whole = model.predict(image)
     row = image.TransformPhysicalPointToIndex(whole.positions["L4-L5"])[2] - 18
-    assert min(whole.confidence.values()) > 0.8 and max(model.predict(image[:, :, row:]).confidence.values()) <= 0.5
+    assert min(whole.confidence.values()) > 0.8
+    just_below = image[:, :, image.TransformPhysicalPointToIndex(whole.positions["L5-S1"])[2] - 18 :]
+    for cut in (image[:, :, row:], sitk.ConstantPad(just_below, (0, 0, 50))):
+        assert max(model.predict(cut).confidence.values()) <= 0.5
 
 
 @pytest.mark.parametrize(("shift", "expected"), [(0, True), (1, False), (-1, False)])

@@ -200,6 +200,11 @@ def test_a_given_pixel_size_replaces_a_placeholder_for_a_model_in_millimetres(tm
     assert geometry.to_user(geometry.from_index([[1, 2]]))[0] == pytest.approx([header, 2 * header])
 
 
+def test_a_sagittal_slice_of_one_millimetre_keeps_its_spacing(tmp_path):
+    sitk.WriteImage(sitk.Image(1, 20, 30, sitk.sitkUInt8), tmp_path / "scan.nrrd")
+    assert read_scan(tmp_path / "scan.nrrd", unit="mm", spacing_mm=0.1).geometry.spacing == pytest.approx([1, 1])
+
+
 def test_converted_pictures_with_a_pixel_size_are_a_data_set_of_pictures(tmp_path):
     image, positions, _ = medical(0, 1.5, 1.0)
     sitk.WriteImage(image, tmp_path / "a.nrrd")
