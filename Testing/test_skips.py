@@ -75,5 +75,5 @@ def test_without_qts_libraries_its_tests_skip_and_say_what_to_install_but_fail_i
 
 def test_ci_runs_the_readmes_test_command():
     root = Path(__file__).parents[1]
-    (command,) = [line for line in (root / "README.md").read_text("utf-8").splitlines() if line.endswith("bin/pytest")]
+    (command,) = [line for line in (root / "README.md").read_text("utf-8").splitlines() if "bin/pytest" in line]
     assert f"bash -c '{command}'" in (root / ".ci" / "run").read_text("utf-8").splitlines()

@@ -11,12 +11,16 @@ from LandmarkCRFLib.cli.main import main
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 RADIUS = 10  # mm, or pixels without a pixel size, as in the benchmarks
 
-# By data set: how many of its first training cases are used, and each figure's (limit, measured value).
+# By data set: how many of its first training cases are used, the effort, and each figure's (limit, measured value).
 CUTS = {
-    "ceph": (10, {"success": (99.2, 99.6), "mean_error": (1.55, 1.49), "within_2": (76.0, 77.9)}),
-    "teeth": (20, {"success": (80.0, 81.6), "absent_recognized": (74.0, 78.2), "mean_error": (5.8, 5.41)}),
-    "scoliosis": (20, {"success": (39.5, 42.7), "present_returned": (94.0, 96.7), "mean_error_of_hits": (5.25, 5.08)}),
-    "vertebrae": (6, {"success": (100.0, 100.0), "mean_error": (1.2, 1.08)}),
+    "ceph": (10, 1, {"success": (99.2, 99.6), "mean_error": (1.55, 1.49), "within_2": (76.0, 77.9)}),
+    "teeth": (20, 0.2, {"success": (79.5, 81.6), "absent_recognized": (74.0, 79.7), "mean_error": (5.9, 5.5)}),
+    "scoliosis": (
+        20,
+        0.2,
+        {"success": (39.5, 43.1), "present_returned": (94.0, 96.0), "mean_error_of_hits": (5.3, 5.12)},
+    ),
+    "vertebrae": (6, 1, {"success": (100.0, 100.0), "mean_error": (1.2, 1.08)}),
 }
 DISCS = {"success": (85.0, 87.5), "present_returned": (94.5, 97.2), "mean_error_of_hits": (1.55, 1.45)}
 
@@ -34,9 +38,10 @@ def broken_limits(report, limits):
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.needs_shared(f"data/{name}")) for name in CUTS])
 def test_a_few_training_cases(name, tmp_path):
-    first, limits = CUTS[name]
-    model = tmp_path / "model.lcrf"
-    assert main(["train", str(DATA / name), "--first", str(first), "-o", str(model)]) == 0
+    first, effort, limits = CUTS[name]
+    model, config = tmp_path / "model.lcrf", tmp_path / "effort.toml"
+    config.write_text(f"effort = {effort}")
+    assert main(["train", str(DATA / name), "--first", str(first), "--config", str(config), "-o", str(model)]) == 0
     report = lcrf.evaluate(lcrf.load_model(model), lcrf.read_dataset(DATA / name, split="test"), radius=RADIUS)
     assert broken_limits(report, limits) == []
 

@@ -4,11 +4,11 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-import LandmarkCRFLib as lcrf
+from LandmarkCRFLib.training import pipeline
 
 
 def test_it_may_run_again_but_never_over_a_corrected_annotation(run, refused, monkeypatch):
-    monkeypatch.setattr(lcrf, "train", partial(lcrf.train, settings={"effort": 0.1}))
+    monkeypatch.setattr(pipeline, "train", partial(pipeline.train, settings={"effort": 0.1}))
     assert [run("demo").status for _ in range(2)] == [0, 0]
     shutil.copy("new/phantom001.mrk.json", "landmarkcrf-demo/training")
     assert "phantom001.mrk.json" in refused("demo")
