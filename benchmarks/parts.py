@@ -39,7 +39,7 @@ def without_crf(model, result, truth):
     precise = [
         model.predictor.precision.apply(state.image, positions[:, rank])[0] for rank in range(positions.shape[1])
     ]
-    each = state.image.field_of_view.clamp(np.stack(precise, 1)) @ (state.pose.scale * state.pose.rotation).T
+    each = state.pose.apply(state.image.field_of_view.clamp(np.stack(precise, 1)))
     nearest = np.nan_to_num(np.linalg.norm(each - truth[:, None], axis=-1), nan=np.inf).argmin(1)
     return each[:, 0], np.where(np.isnan(truth), np.nan, each[np.arange(len(each)), nearest])
 

@@ -170,6 +170,11 @@ def align_weighted(shapes: np.ndarray, target: np.ndarray, weights: np.ndarray) 
     return scale[:, None, None] * centred @ (left @ right) + centre
 
 
+def planar_rotation(angle: float) -> np.ndarray:
+    """The 2 x 2 matrix that turns the first axis towards the second by `angle` radians."""
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
 def nearest_rotation(matrix: np.ndarray, allow_reflection: bool = False) -> np.ndarray:
     """The rotation nearest to a square `matrix`, or with `allow_reflection` the nearest orthogonal matrix."""
     left, _, right = np.linalg.svd(matrix) if allow_reflection else _signed_svd(matrix)

@@ -184,9 +184,10 @@ class Predictor:
     def _result(self, state: InferenceState, estimate: Estimate, pins: Pins, conservative: float) -> Result:
         """Run the precision stage and the confidence model, and return to the image's own coordinates."""
         precise, scatter = self._precise_points(state, estimate)
-        confidence = np.where(estimate.pinned, 1.0, self.confidence.predict(self.decoder, estimate, precise, scatter))
+        confidence = self.confidence.predict(self.decoder, estimate, precise, scatter)
         if anchor := self.confidence.anchor:
-            confidence = np.where(estimate.pinned, 1.0, anchor.capped(confidence, estimate, state.image))
+            confidence = anchor.capped(confidence, estimate, state.image)
+        confidence = np.where(estimate.pinned, 1.0, confidence)
         points = state.to_frame(precise)
         for name, pin in pins.items():  # a pin may lie off a curved slice
             points[self.names.index(name)] = np.nan if pin is None else state.geometry.from_user([pin])[0]

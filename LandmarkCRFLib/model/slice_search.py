@@ -11,7 +11,7 @@ from ..crf.evidence import Evidence
 from ..data.scan import Scan
 from ..data.slice_stack import SliceStack, Surface
 from ..geometry.grids import Geometry
-from ..geometry.procrustes import Pose, pose_of
+from ..geometry.procrustes import Pose, planar_rotation, pose_of
 
 _Positive = Annotated[float, Meta(gt=0, le=100)]
 
@@ -67,7 +67,7 @@ class SliceSearch(Schema, frozen=True):
         for angle in ((np.arctan2(down, right) + quarter / 2) % quarter - quarter / 2, np.arctan2(*rotation[::-1, 0])):
             if np.degrees(np.abs(np.subtract(angles, angle))).min() > self.max_tilt:
                 angles.append(angle)
-        return [Pose(np.array([[np.cos(a), -np.sin(a)], [np.sin(a), np.cos(a)]]), 1.0) for a in angles[1:]]
+        return [Pose(planar_rotation(angle), 1.0) for angle in angles[1:]]
 
     def searched_depths(self, stack: SliceStack, radius: float) -> np.ndarray:
         """Evenly spaced slices, which lie symmetrically in the stack as far as whole slices allow."""

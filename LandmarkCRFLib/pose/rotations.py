@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ..geometry.procrustes import planar_rotation
+
 
 def planar_rotations(limit: float, step: float) -> list[np.ndarray]:
     """2D rotations of up to `limit` degrees either way, at most `step` apart, smallest first."""
     half = math.ceil(limit / step)
     angles = sorted(np.radians(np.linspace(-limit, limit, 2 * half + 1)), key=abs)[: 2 * half + (limit < 180)]
-    return [np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) for angle in angles]
+    return [planar_rotation(angle) for angle in angles]
 
 
 def spatial_rotations(limit: float, count: int) -> list[np.ndarray]:

@@ -15,6 +15,7 @@ from ..data.scan import Scan
 from ..data.slice_stack import SliceStack
 from ..geometry.grids import Geometry
 from ..geometry.masks import Box
+from ..geometry.procrustes import planar_rotation
 from .patch_inference import PatchInference
 from .patches import patch_box, patch_to_index
 from .placement import Placement, PlacementModel
@@ -86,7 +87,7 @@ class Sections:
         poses, plane = [], np.ix_([self.radial, self.normal], [self.radial, self.normal])
         for angle in np.pi * (np.arange(self.count) / self.count - 0.5):
             rotation = np.eye(3)
-            rotation[plane] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
+            rotation[plane] = planar_rotation(angle)
             poses.append(Placement(self.placement.centre, self.placement.axes @ rotation))
         return poses
 
