@@ -30,6 +30,20 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/appearance/boosting/__init__.py
     LandmarkCRFLib/appearance/boosting/booster.py
     LandmarkCRFLib/appearance/boosting/ensemble.py
+    LandmarkCRFLib/appearance/chains/__init__.py
+    LandmarkCRFLib/appearance/chains/candidates.py
+    LandmarkCRFLib/appearance/chains/follower.py
+    LandmarkCRFLib/appearance/chains/frames.py
+    LandmarkCRFLib/appearance/chains/localizer.py
+    LandmarkCRFLib/appearance/chains/members.py
+    LandmarkCRFLib/appearance/chains/namer.py
+    LandmarkCRFLib/appearance/chains/network.py
+    LandmarkCRFLib/appearance/chains/network_training.py
+    LandmarkCRFLib/appearance/chains/patches.py
+    LandmarkCRFLib/appearance/chains/repetition.py
+    LandmarkCRFLib/appearance/chains/search.py
+    LandmarkCRFLib/appearance/chains/training.py
+    LandmarkCRFLib/appearance/chains/truth.py
     LandmarkCRFLib/appearance/combined/__init__.py
     LandmarkCRFLib/appearance/combined/localizer.py
     LandmarkCRFLib/appearance/examples.py
@@ -100,6 +114,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/confidence/features.py
     LandmarkCRFLib/confidence/logistic.py
     LandmarkCRFLib/crf/__init__.py
+    LandmarkCRFLib/crf/chains.py
     LandmarkCRFLib/crf/evidence.py
     LandmarkCRFLib/crf/field.py
     LandmarkCRFLib/crf/gibbs.py
@@ -114,6 +129,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/crf/learning/topology.py
     LandmarkCRFLib/crf/potentials/__init__.py
     LandmarkCRFLib/crf/potentials/base.py
+    LandmarkCRFLib/crf/potentials/chain.py
     LandmarkCRFLib/crf/potentials/density.py
     LandmarkCRFLib/crf/potentials/distributions.py
     LandmarkCRFLib/crf/potentials/geometric.py
@@ -223,6 +239,7 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/model/model_file.py
     LandmarkCRFLib/model/predictor.py
     LandmarkCRFLib/model/result.py
+    LandmarkCRFLib/model/shifting.py
     LandmarkCRFLib/model/slice_search.py
     LandmarkCRFLib/names.py
     LandmarkCRFLib/networks/__init__.py

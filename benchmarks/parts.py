@@ -35,7 +35,8 @@ def variants(plan):
 
 def without_crf(model, result, truth):
     """The first hypotheses and those nearest to the truth, each after the precision stage."""
-    state, positions = result.state, result.state.evidence.positions
+    state, evidence = result.state, result.state.evidence
+    positions = model.predictor.chains.hypotheses(evidence.positions, evidence.vectors)
     precise = [
         model.predictor.precision.apply(state.image, positions[:, rank])[0] for rank in range(positions.shape[1])
     ]

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from ..crf.chains import Chains
 from .augmentation import Augmentation
 from .working_image import Length
 
@@ -75,3 +76,4 @@ class LocalizerPlan:
     has_latent_scale: bool  # whether the CRF tries several sizes
     searches_pose: bool
     effort: float
+    chains: Chains | None = None  # for a localizer that pools them

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from ..components import Component
+from ..crf.chains import Chains
 from ..crf.field import Terms
 from ..progress import Progress
 from .examples import Example, HeldOut, Hypotheses
@@ -23,6 +24,7 @@ class ModelShape(NamedTuple):
     channels: int
     dimension: int
     spacing: float  # of the working grid
+    chains: Chains | None = None
 
     def check_grid(self, spacing: float, dimension: int) -> None:
         """Raise ValueError unless a component's own grid has this dimension and is no finer than the working grid."""
@@ -44,6 +46,8 @@ class Localizer(ABC):
 
     sources: ClassVar[tuple[str, ...]]
     """The names of the unary potentials, in the order of the hypotheses' logits."""
+    member_weights: ClassVar[tuple[float, ...]] = ()
+    """If it pools chains: each source's weight for their members, before learning."""
     TRAINING_COST: ClassVar[float]
     """The time of `fit` for the progress bar, where all other stages together take about 30."""
 

@@ -23,10 +23,13 @@ LOCALIZERS = {  # in the order of the list in Resources/UI/Train.ui
     "joint": Entry("neural.localizers", "JointLocalizer", needs_torch=True),
 }
 DEFAULT_LOCALIZER = "trees"
+POOLING = {  # what takes a localizer's place if the landmarks form chains
+    "trees": Entry("chains.localizer", "ChainLocalizer", needs_torch=False),
+}
 
 
-def localizer_named(name: str) -> Any:
-    """The subclass of `protocol.Localizer` that has this name.
+def localizer_named(name: str, pooled: bool = False) -> Any:
+    """The subclass of `protocol.Localizer` that has this name, or with `pooled` its form for chains.
 
     Raises:
         SettingError: If there is none.
@@ -34,7 +37,7 @@ def localizer_named(name: str) -> Any:
     """
     if name not in LOCALIZERS:
         raise SettingError(f"there is no localizer named {name!r}; the known ones are {', '.join(LOCALIZERS)}")
-    entry = LOCALIZERS[name]
+    entry = (POOLING if pooled else LOCALIZERS)[name]
     if entry.needs_torch:
         require_torch(f"the localizer {name!r}")
     return getattr(import_module(f"{__package__}.{entry.module}"), entry.class_name)

@@ -15,7 +15,7 @@ class Anchor(Schema, frozen=True):
 
     FORMAT = "confidence-anchor"
 
-    landmark: Annotated[int, Meta(ge=0)]
+    landmark: Annotated[int, Meta(ge=0)]  # as a variable of the CRF
     margin: Annotated[float, Meta(ge=0)]  # of image around it that tells it from its look-alikes, at the latent scale 1
     cap: Annotated[float, Meta(ge=0, le=1)] = 0.5
 

@@ -57,8 +57,21 @@ class ConfidenceFeatures(Schema, frozen=True):
     def compute(self, decoder: Decoder, estimate: Estimate, points: np.ndarray, scatter: np.ndarray) -> np.ndarray:
         """The features (landmark, feature) of the `estimate` of `decoder`.
 
-        `points` and `scatter` are what the precision stage made of that estimate's points.
+        `points` and `scatter` are what the precision stage made of that estimate's landmarks.
         """
+        chains = decoder.chains
+        by_variable = self._of_variables(decoder, estimate, chains.centres(points), chains.mean(scatter))
+        features = {name: values[chains.variables] for name, values in by_variable.items()}
+        features["scatter"] = np.log(scatter + self.scatter_floor)
+        features["correction"] = (
+            np.nan_to_num(np.linalg.norm(points - decoder.landmarks(estimate), axis=1)) / self.radius
+        )
+        return np.column_stack([features[name] for name in self.names])
+
+    def _of_variables(
+        self, decoder: Decoder, estimate: Estimate, points: np.ndarray, scatter: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """The features that the landmarks of one variable share."""
         evidence, labels, radius, rows = estimate.evidence, estimate.labels, self.radius, np.arange(len(points))
         chosen, decoded, lowest = labels != MISSING, evidence.points(labels), self.min_logit
         logits = np.maximum(np.nan_to_num(evidence.logits.mean(-1), nan=lowest), lowest)
@@ -76,7 +89,7 @@ class ConfidenceFeatures(Schema, frozen=True):
         neighbours = np.exp(-distances / (self.neighbourhood * radius)) * chosen + 1e-9
         neighbours /= neighbours.sum(1, keepdims=True)
         misfit, log_scatter = _misfits(decoder.field, estimate), np.log(scatter + self.scatter_floor)
-        features = {
+        return {
             "logit": logit,
             "first_source_logit": np.where(chosen, np.fmax(evidence.logits[rows, labels - 1, 0], lowest), lowest),
             "best_logit": logits.max(1),
@@ -91,11 +104,8 @@ class ConfidenceFeatures(Schema, frozen=True):
             "imputed": estimate.imputed,
             "depth": self._depths(shape, distances, estimate, points),
             "crowding": np.nan_to_num(crowding, nan=1).min(1),
-            "scatter": log_scatter,
             "neighbours_scatter": neighbours @ log_scatter,
-            "correction": np.nan_to_num(np.linalg.norm(points - estimate.points, axis=1)) / radius,
         }
-        return np.column_stack([features[name] for name in self.names])
 
     def _depths(self, shape: np.ndarray, distances: np.ndarray, estimate: Estimate, points: np.ndarray) -> np.ndarray:
         """How far inside the image each landmark lies, or would lie by its nearest placed neighbour."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..components import Component, Schema
+from ..crf.chains import Chains
 from ..crf.inference.decoder import Decoder, Estimate
 from .anchor import Anchor
 from .features import ConfidenceFeatures
@@ -76,12 +77,12 @@ class ConfidenceModel:
         return Component.of(_Config(), arrays, {"features": Component.of(self.features), **anchor})
 
     @classmethod
-    def load(cls, stored: Component, landmarks: int) -> "ConfidenceModel":
-        """The inverse of `save`. Raises ValueError for content that does not fit that many `landmarks`."""
+    def load(cls, stored: Component, chains: Chains) -> "ConfidenceModel":
+        """The inverse of `save`. Raises ValueError for content that does not fit the landmarks of `chains`."""
         stored.config(_Config)
         features = stored.parts["features"].config(ConfidenceFeatures)
         coefficients = stored.array("coefficients", "f", 2, len(features.names))
         anchor = stored.parts["anchor"].config(Anchor) if "anchor" in stored.parts else None
-        if anchor and anchor.landmark >= landmarks:
+        if anchor and anchor.landmark >= chains.count:
             raise ValueError("its anchor is none of its landmarks")
-        return cls(features, coefficients, stored.array("intercepts", "f", 2, landmarks), anchor)
+        return cls(features, coefficients, stored.array("intercepts", "f", 2, len(chains.offsets)), anchor)

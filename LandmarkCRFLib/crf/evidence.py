@@ -6,6 +6,8 @@ import numpy as np
 
 MISSING = 0
 """The label of a landmark that is not placed. Label k > 0 is its k-th hypothesis."""
+PARTS = 2
+"""Among a hypothesis's vectors, the first that leads to a part. The two before it lead to the neighbouring members."""
 
 
 class FieldOfView(NamedTuple):
@@ -35,11 +37,15 @@ class FieldOfView(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """A localizer's hypotheses for one image, and the image's extent. Unused hypotheses are NaN."""
+    """A localizer's hypotheses for one image, and the image's extent. Unused hypotheses are NaN.
+
+    Throughout this package a "landmark" is one variable, which may stand for a chain's member with several landmarks.
+    """
 
     positions: np.ndarray  # (landmark, hypothesis, axis)
     logits: np.ndarray  # (landmark, hypothesis, source)
     field_of_view: FieldOfView
+    vectors: np.ndarray | None = None  # (landmark, hypothesis, vector, axis) for members of chains; see `PARTS`
 
     def points(self, labels: np.ndarray) -> np.ndarray:
         """The position (landmark, axis) that each landmark's label stands for; NaN where it is missing."""

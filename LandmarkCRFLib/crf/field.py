@@ -13,7 +13,7 @@ from msgspec import Meta
 
 from ..components import Component, Schema
 from ..kernels import kernel
-from .evidence import MISSING, Evidence, FieldOfView
+from .evidence import MISSING, PARTS, Evidence, FieldOfView
 from .graph import FactorGraph
 from .potentials.base import Potential
 from .potentials.registry import potential_named
@@ -138,7 +138,8 @@ class Field:
             size, arity = terms.cliques.shape
             rows = by_arity[arity - 1][filled[arity - 1] :][:size]
             filled[arity - 1] += size
-            members = by_axis[:, terms.cliques]
+            arrays = np.concatenate([by_axis, _steps(evidence, scale)]) if terms.potential.USES_STEPS else by_axis
+            members = arrays[:, terms.cliques]
             terms.potential.fill_tables(rows, terms.parameters, members, field_of_view, self.config.tail)
         forbidden = np.column_stack([np.zeros(count), np.where(unused, np.inf, 0)])
         return Tables(tuple(rows.reshape(len(rows), labels ** (k + 1)) for k, rows in enumerate(by_arity)), forbidden)
@@ -192,6 +193,14 @@ class Field:
         tables = field.tables(Evidence(field.shape[:, None], np.zeros((landmarks, 1, sources)), unit_cube))
         field.graph(tables, weights, missing)
         return field
+
+
+def _steps(evidence: Evidence, scale: float) -> np.ndarray:
+    """The seen steps of every hypothesis, as (side and axis, landmark, hypothesis)."""
+    count, hypotheses, dimension = evidence.positions.shape
+    if evidence.vectors is None:
+        return np.full((PARTS * dimension, count, hypotheses), np.nan, np.float32)
+    return (evidence.vectors[:, :, :PARTS] / scale).reshape(count, hypotheses, -1).transpose(2, 0, 1).astype(np.float32)
 
 
 class _TermsConfig(Schema, frozen=True):

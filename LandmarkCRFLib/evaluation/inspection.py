@@ -52,15 +52,16 @@ class LearnedGraph(NamedTuple):
 
 def graph_of(model: Model) -> LearnedGraph:
     """The graph of `model`: its unary potentials first, then the spatial ones."""
-    field = model.decoder.field
+    field, chains = model.decoder.field, model.decoder.chains
+    names = tuple(" + ".join(np.array(model.names)[chains.variables == k]) for k in range(chains.count))
     cliques: list[tuple[str, tuple[int, ...]]]
-    cliques = [(source, (k,)) for source in model.localizer.sources for k in range(len(model.names))]
+    cliques = [(source, (k,)) for source in model.localizer.sources for k in range(chains.count)]
     cliques += [(terms.kind, tuple(clique)) for terms in field.terms for clique in terms.cliques.tolist()]
     potentials = [
         LearnedPotential(*clique, weight, missing)
         for clique, weight, missing in zip(cliques, field.weights.tolist(), field.missing.tolist(), strict=True)
     ]
-    return LearnedGraph(model.names, field.shape, potentials, model.removed)
+    return LearnedGraph(names, field.shape, potentials, model.removed)
 
 
 def save_graph(path: Path, graph: LearnedGraph) -> None:

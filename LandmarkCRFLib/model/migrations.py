@@ -329,4 +329,8 @@ def _confidence(old: Component, plan: _Plan1) -> Component:
     return _part("confidence-model", arrays, {"features": features})
 
 
-MIGRATIONS: Migrations = {("landmarkcrf-model", 1): _model_1_to_2}
+def _plan_1_to_2(old: Component) -> Component:
+    return Component(old.format, 2, {**old.fields, "chains": False})
+
+
+MIGRATIONS: Migrations = {("landmarkcrf-model", 1): _model_1_to_2, ("plan", 1): _plan_1_to_2}

@@ -104,6 +104,12 @@ class Model:
         return self.predictor.config.pixel_scale
 
     @property
+    def chains(self) -> list[list[tuple[str, ...]]]:
+        """The chains of look-alikes that training found. Each lists its members upwards, and each member its names."""
+        chains = self.predictor.chains.landmarks
+        return [[tuple(self.names[k] for k in member) for member in chain.tolist()] for chain in chains]
+
+    @property
     def localizer(self) -> Localizer:
         """The predictor's appearance model."""
         return self.predictor.localizer

@@ -15,6 +15,7 @@ from ..appearance.working_image import MAX_GRID_POINTS, Length, Preprocessing, W
 from ..components import Component, Schema
 from ..confidence.features import agree
 from ..confidence.logistic import ConfidenceModel
+from ..crf.chains import Chains
 from ..crf.evidence import Evidence
 from ..crf.inference.decoder import Decoder, Estimate
 from ..data.scan import Scan
@@ -64,6 +65,11 @@ class Predictor:
     decoder: Decoder
     precision: PrecisionStage
     confidence: ConfidenceModel
+
+    @property
+    def chains(self) -> Chains:
+        """The chains of look-alikes, and the CRF's variables."""
+        return self.decoder.chains
 
     def predict(self, scan: Scan, plane: SliceAxes | None, conservative: float) -> Result:
         """Find the landmarks in a scan that `scan_for` has accepted. `plane` is that of the training slices.
@@ -164,15 +170,17 @@ class Predictor:
 
     def _evidence(self, image: WorkingImage) -> Evidence:
         """The localizer's hypotheses."""
-        positions, logits = self.localizer.propose(image)
+        evidence = self.localizer.propose(image).evidence(image.field_of_view)
         # A strip narrower than the radius shows no anatomy, but a network can take its outline for some.
         if np.sort(np.linalg.norm(image.edges, axis=0))[-2] < self.config.radius:
-            positions, logits = positions * np.nan, logits * np.nan
-        return Evidence(positions, logits, image.field_of_view)
+            return evidence._replace(positions=evidence.positions * np.nan, logits=evidence.logits * np.nan)
+        return evidence
 
-    def _precise_points(self, state: InferenceState, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
-        """The estimate's points after the precision stage, which runs once for each position and leaves pins alone."""
-        pinned, points = estimate.pinned, estimate.points
+    def _precise_points(self, state: InferenceState, estimate: Estimate, pins: Pins) -> tuple[np.ndarray, np.ndarray]:
+        """The landmarks after the precision stage, which runs once for each position and leaves pins alone."""
+        pinned, points = np.array([name in pins for name in self.names]), self.decoder.landmarks(estimate).copy()
+        for landmark, pin in self._aligned(state, pins).items():
+            points[landmark] = np.nan if pin is None else pin
         keys = {k: (k, points[k].tobytes()) for k in np.flatnonzero(np.isfinite(points[:, 0]) & ~pinned).tolist()}
         new = np.array([k in keys and keys[k] not in state.precise for k in range(len(points))])
         precise, scatter = self.precision.apply(state.image, np.where(new[:, None], points, np.nan))
@@ -183,11 +191,11 @@ class Predictor:
 
     def _result(self, state: InferenceState, estimate: Estimate, pins: Pins, conservative: float) -> Result:
         """Run the precision stage and the confidence model, and return to the image's own coordinates."""
-        precise, scatter = self._precise_points(state, estimate)
+        precise, scatter = self._precise_points(state, estimate, pins)
         confidence = self.confidence.predict(self.decoder, estimate, precise, scatter)
         if anchor := self.confidence.anchor:
             confidence = anchor.capped(confidence, estimate, state.image)
-        confidence = np.where(estimate.pinned, 1.0, confidence)
+        confidence = np.where([name in pins for name in self.names], 1.0, confidence)
         points = state.to_frame(precise)
         for name, pin in pins.items():  # a pin may lie off a curved slice
             points[self.names.index(name)] = np.nan if pin is None else state.geometry.from_user([pin])[0]
@@ -206,23 +214,33 @@ class Predictor:
 
     def solve(self, state: InferenceState, pins: Pins, conservative: float) -> Result:
         """Decode an image's hypotheses again, with `pins` in user coordinates."""
-        aligned = {
+        decoder = self.decoder
+        held = decoder.chains.variable_pins(
+            self._aligned(state, pins), state.evidence, decoder.config.distinct_distance
+        )
+        return self._result(state, decoder.decode(state.evidence, held, conservative), pins, conservative)
+
+    def _aligned(self, state: InferenceState, pins: Pins) -> dict[int, np.ndarray | None]:
+        """`pins` by landmark index, in the frame of the evidence."""
+        return {
             self.names.index(name): None if pin is None else state.from_frame(state.geometry.from_user([pin])[0])
             for name, pin in pins.items()
         }
-        return self._result(state, self.decoder.decode(state.evidence, aligned, conservative), pins, conservative)
 
     def alternatives(self, result: Result, most: int) -> list[Result]:
-        """Up to `most` diverse solutions by rising energy, each distinct from `result` and from the others."""
+        """Up to `most` distinct solutions: the chains' other numberings, then diverse ones, each by rising energy."""
         state, penalties = result.state, self.config.energy_unit * np.array(self.config.alternative_penalties)
-        solutions = self.decoder.diverse_solutions(result.estimate, penalties, cumulative=True)
-        seen, found = [self._precise_points(state, result.estimate)[0]], list[Result]()
-        for solution in sorted(solutions, key=lambda each: each.energy):
+        kinds = (
+            self.decoder.other_numberings(result.estimate),
+            self.decoder.diverse_solutions(result.estimate, penalties, cumulative=True),
+        )
+        seen, found = [self._precise_points(state, result.estimate, result.pins)[0]], list[Result]()
+        for solution in (each for kind in kinds for each in sorted(kind, key=lambda each: each.energy)):
             if len(found) >= most:
                 break
             # Compared after the precision stage, which can bring two hypotheses to one position.
             estimate = self.decoder.refine(solution, result.conservative)
-            points = self._precise_points(state, estimate)[0]
+            points = self._precise_points(state, estimate, result.pins)[0]
             if not any(agree(points, other, self.config.radius).all() for other in seen):
                 seen.append(points)
                 found.append(self._result(state, estimate, result.pins, result.conservative))
@@ -262,17 +280,18 @@ class Predictor:
         """The inverse of `save`. Raises ValueError or LookupError for content that does not fit the other arguments."""
         config, parts = stored.config(PredictorConfig), stored.parts
         preprocessing = parts["preprocessing"].config(Preprocessing)
-        shape = ModelShape(len(names), channels, dimension, preprocessing.spacings[0])
+        chains = Chains.load(parts["crf"].parts.get("chains"), len(names), dimension)
+        shape = ModelShape(len(names), channels, dimension, preprocessing.spacings[0], chains)
         slice_search = parts["slices"].config(SliceSearch) if "slices" in parts else None
         if slice_search and dimension != 2:
             raise ValueError("only a model of slices can search slices")
         pose_search = PoseSearch.load(parts["pose"], shape) if "pose" in parts else None
-        localizer = localizer_named(config.localizer).load(parts["localizer"], shape)
-        decoder = Decoder.load(parts["crf"], len(names), dimension, len(localizer.sources))
+        localizer = localizer_named(config.localizer, chains.config.pooled).load(parts["localizer"], shape)
+        decoder = Decoder.load(parts["crf"], chains, len(localizer.sources))
         precision = PrecisionStage.load(parts["precision"], shape)
         if precision.config.spacings != preprocessing.spacings[1:]:
             raise ValueError("its precision stage must read the levels that its preprocessing makes")
-        confidence = ConfidenceModel.load(parts["confidence"], len(names))
+        confidence = ConfidenceModel.load(parts["confidence"], chains)
         return cls(names, config, preprocessing, slice_search, pose_search, localizer, decoder, precision, confidence)
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import SimpleITK as sitk
 
 from ..appearance.working_image import WorkingImage
+from ..crf.chains import Chains
 from ..crf.evidence import Evidence
 from ..crf.inference.decoder import Estimate
 from ..crf.uai import to_uai
@@ -16,6 +18,7 @@ from ..errors import InputError
 from ..geometry.grids import Geometry
 from ..geometry.landmarks import Position
 from ..geometry.procrustes import Pose
+from .shifting import shifted_pins
 
 Pins = Mapping[str, Position | None]
 
@@ -55,6 +58,10 @@ class InferenceState:
 class Solver(Protocol):
     """The methods of `Predictor` that a result calls."""
 
+    @property
+    def chains(self) -> Chains:
+        """See `Predictor.chains`."""
+
     def solve(self, state: InferenceState, pins: Pins, conservative: float) -> "Result":
         """See `Predictor.solve`."""
 
@@ -67,7 +74,7 @@ class Solver(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """One answer for one image. It never changes: `resolve` and `alternatives` give new results.
+    """One answer for one image. It never changes: `resolve`, `shift` and `alternatives` give new results.
 
     Attributes:
         positions: By landmark, in the coordinates of tables, and None if absent.
@@ -124,6 +131,46 @@ class Result:
         kept |= {name: self._checked_pin(name, pin) for name, pin in pins.items()}
         return self.solver.solve(self.state, kept, conservative)
 
+    def shift(self, members: int, name: str | None = None) -> "Result":
+        """Count a chain again, so that each name takes the place of the one so many members further up.
+
+        Up is towards the head, or the top of a flat image; `Model.chains` lists the members in that order. The new
+        count is held by pins, mostly by one. Present pins keep their place and get the name that now belongs there.
+
+        Args:
+            members: 1 shifts up, and -1 down.
+            name: A landmark of the chain. None shifts all chains.
+
+        Returns:
+            A new result.
+
+        Raises:
+            InputError: If there is no such chain, or none of its names would find a placed member.
+        """
+        landmark = None if name is None else self._index(name)
+        chains = [chain for chain in self.solver.chains.landmarks if landmark is None or landmark in chain]
+        if not chains:
+            raise InputError(
+                "the model has no chain of look-alikes" + ("" if name is None else f" with {name!r} in it")
+            )
+        if not isinstance(members, Integral) or members == 0:
+            raise InputError(f"a chain is shifted by a whole number of members other than 0, not by {members!r}")
+        if not any(
+            np.isfinite(self.points[chain[members:] if members > 0 else chain[:members]]).any() for chain in chains
+        ):
+            raise InputError(
+                f"the chain cannot be shifted {'up' if members > 0 else 'down'}: no member is placed there"
+            )
+
+        def solve(pins: Pins) -> "Result":
+            return self.solver.solve(self.state, pins, self.conservative)
+
+        return solve(
+            shifted_pins(
+                chains, members, self.positions, self.confidence, self.pins, lambda pins: solve(pins).positions
+            )
+        )
+
     def alternatives(self, most: int = 5) -> list["Result"]:
         """Other answers that respect the pins, such as a chain shifted by one level.
 
@@ -131,7 +178,8 @@ class Result:
             most: The largest number to return.
 
         Returns:
-            Results, likeliest first. Any two differ by more than the radius in some landmark.
+            First each chain counted from one member further up or down, and then other results; the likeliest of each
+            kind first. Any two differ by more than the radius in some landmark.
         """
         return self.solver.alternatives(self, most)
 
@@ -150,7 +198,10 @@ class Result:
         return self.solver.heatmap(self.state, self._index(name))
 
     def to_uai(self) -> str:
-        """This image's factor graph in the UAI format. Variables are in the model's order; label 0 is "missing"."""
+        """This image's factor graph in the UAI format. Label 0 is "missing".
+
+        Variables are in the model's order. The landmarks of one member of a chain share a variable.
+        """
         return to_uai(self.estimate.graph)
 
     def _index(self, name: str) -> int:

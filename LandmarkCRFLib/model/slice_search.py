@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import Meta
 
+from ..appearance.examples import Hypotheses
 from ..components import Schema
 from ..crf.evidence import Evidence
 from ..data.scan import Scan
@@ -24,15 +25,22 @@ class SliceEvidence(NamedTuple):
 
     def pooled(self, gap: float) -> Evidence:
         """Each landmark's best hypotheses of all slices, further than `gap` apart within the plane."""
-        positions, logits = (np.concatenate(arrays, 1) for arrays in list(zip(*self.slices, strict=True))[:2])
-        scores, rows, chosen = np.nan_to_num(logits.mean(-1), nan=-np.inf), np.arange(len(logits)), []
-        for _ in range(self.slices[0].positions.shape[1]):
-            best = scores.argmax(1)
-            usable = np.where(np.isfinite(scores[rows, best]), 1, np.nan)[:, None]
-            chosen.append((positions[rows, best] * usable, logits[rows, best] * usable))
-            scores[np.linalg.norm(positions - positions[rows, best, None], axis=-1) <= gap] = -np.inf
-        kept_positions, kept_logits = (np.stack(arrays, 1) for arrays in zip(*chosen, strict=True))
-        return Evidence(kept_positions, kept_logits, self.slices[0].field_of_view)
+        positions, logits, field_of_views, vectors = zip(*self.slices, strict=True)
+        joined = None if vectors[0] is None else np.concatenate(vectors, 1)
+        every = Hypotheses(np.concatenate(positions, 1), np.concatenate(logits, 1), joined)
+        scores, rows, order, usable = (
+            np.nan_to_num(every.logits.mean(-1), nan=-np.inf),
+            np.arange(len(every.logits)),
+            [],
+            [],
+        )
+        for _ in range(positions[0].shape[1]):
+            order.append(scores.argmax(1))
+            usable.append(np.isfinite(scores[rows, order[-1]]))
+            scores[np.linalg.norm(every.positions - every.positions[rows, order[-1], None], axis=-1) <= gap] = -np.inf
+        kept, unused = every.at(np.transpose(order)), ~np.transpose(usable)
+        kept.positions[unused] = kept.logits[unused] = np.nan
+        return kept.evidence(field_of_views[0])
 
     def profiles(self, points: np.ndarray, radius: float) -> np.ndarray:
         """The best logit (landmark, slice) within `radius` of each landmark's point, or minus infinity."""

@@ -30,12 +30,14 @@ class Plan(Schema, frozen=True):
     """
 
     FORMAT = "plan"
+    VERSION = 2
 
     localizer: str  # its name in the registry
     effort: Annotated[float, Meta(ge=0.01, le=20)]
     spacing: Length
     radius: Length
     folds: Annotated[int, Meta(ge=2, le=10)]
+    chains: bool
 
     rotation: Annotated[float, Meta(ge=0, le=180)]
     scaling: Annotated[float, Meta(ge=1, le=2)]

@@ -48,6 +48,7 @@ def plan_from_fingerprint(dataset: Dataset, fingerprint: Fingerprint, settings: 
     localizer = localizer_named(choose("localizer", DEFAULT_LOCALIZER))
     effort = choose("effort", 1.0)
     choose("folds", 3)
+    choose("chains", True)
 
     angle, ratio, size_deviation = fingerprint.pose_spread(
         0.1 * np.median(np.linalg.norm(fingerprint.boxes, axis=1).max(1))
@@ -176,4 +177,4 @@ def _potentials(mean: np.ndarray) -> tuple[str, ...]:
     """In 3D, angles are taken in the two planes that hold the mean shape's longest axis."""
     longest = int(np.nanstd(mean, axis=0).argmax())
     angles = ["angle"] if mean.shape[1] == 2 else [f"angle:{name}" for name, axes in PLANES.items() if longest in axes]
-    return "distance", *angles, "vector", "in-view"
+    return "distance", *angles, "vector", "in-view", "step", "overlap"

@@ -103,6 +103,23 @@ class LandmarkCRFLogic(BaseLogic):
         self._choose(points, pins or {}, **choices)
         return self.worker.start(self._resolveSteps(points))
 
+    def shift(self, points: Node, members: int, name: str | None = None) -> None:
+        """Count a chain of look-alikes again, as `Result.shift` does, and update the points. `undo` takes it back.
+
+        Args:
+            points: A result of `localize`.
+            members: 1 moves each name to the member above, and -1 to the one below.
+            name: A landmark of the chain. Without one that is in a chain, all chains are shifted.
+
+        Raises:
+            InputError: If the model has no chain or it cannot be shifted that far, and as for `resolve`.
+        """
+        self.worker.run(self._shiftSteps(points, members, name))
+
+    def startShift(self, points: Node, members: int, name: str | None = None) -> Job[None]:
+        """Start `shift` in the background."""
+        return self.worker.start(self._shiftSteps(points, members, name))
+
     def heatmap(self, points: Node, name: str, into: Node | None = None) -> Node:
         """Show the appearance models' response for one landmark.
 
@@ -190,10 +207,23 @@ class LandmarkCRFLogic(BaseLogic):
 
     def _solveSteps(self, volumes: list[Node], record: LocalizationRecord) -> Steps[dict[str, Any]]:
         toLps = indexToLps(volumes[0])
-        pins = mapAll(toLps, record.pins)
-        choices = {"pins": pins, "conservative": record.conservative, "alternative": record.alternative}
-        answer = yield from self._querySteps(volumes, record, "solve", choices)
+        answer = yield from self._querySteps(volumes, record, "solve", _choicesInLps(record, toLps))
         return answer | {"positions": mapAll(np.linalg.inv(toLps), answer["positions"])}
+
+    def _shiftSteps(self, points: Node, members: int, name: str | None) -> Steps[None]:
+        requireInScene([points])
+        self._choose(points, {})
+        before = Localization(points)
+        before.requireNames([] if name is None else [name])
+        toLps = indexToLps(before.volumes[0])
+        arguments = _choicesInLps(before.record, toLps) | {"members": asInteger(members), "name": name}
+        answer = yield from self._querySteps(before.volumes, before.record, "shift", arguments)
+        requireInScene([points])
+        after = Localization(points)
+        if not after.pinEdits() and after.record.choices == before.record.choices:  # a later correction stands
+            after.choose(mapAll(np.linalg.inv(toLps), answer["pins"]))
+        after.save()
+        yield from self._resolveSteps(points)
 
     def _querySteps(
         self, volumes: list[Node], record: LocalizationRecord, task: str, arguments: dict[str, Any]
@@ -239,6 +269,11 @@ def _reusable(points: Node | None, volumes: list[Node], info: ModelInfo) -> Loca
     """The localization of `points`, if it is a readable result for these volumes with the model's landmarks."""
     fits = isInScene(points) and volumesOf(points) == volumes and labelsOf(points) == list(info.names)
     return Localization(points) if fits and recordOf(points) else None
+
+
+def _choicesInLps(record: LocalizationRecord, toLps: np.ndarray) -> dict[str, Any]:
+    """The user's choices, as the worker takes them."""
+    return {"pins": mapAll(toLps, record.pins), "conservative": record.conservative, "alternative": record.alternative}
 
 
 def _pinIndex(volume: Node, name: str, world: Sequence[float] | None) -> Index | None:

@@ -27,12 +27,18 @@ def calibrate(
 
     def fail(number: int) -> Estimate:
         view, kind, random = views[rows[number]], Failure(number % len(Failure)), np.random.default_rng(number)
-        return synthetic_failure(kind, view, held_out.decoders[view.example.fold], features.radius, random)
+        return synthetic_failure(
+            kind, view.of_variables(held_out.chains), held_out.decoders[view.example.fold], features.radius, random
+        )
 
     estimates = parallel_map(fail, range(len(rows)))
     failures = held_out.answers(rows, estimates, precision, features, progress)
     weights = _view_weights(views)[:, None] * held_out.known
-    failure_weights = _SYNTHETIC_WEIGHT * weights[rows] * ~np.array([estimate.pinned for estimate in estimates])
+    failure_weights = (
+        _SYNTHETIC_WEIGHT
+        * weights[rows]
+        * ~np.array([estimate.pinned[held_out.chains.variables] for estimate in estimates])
+    )
     both = Answers(*map(np.concatenate, zip(answers, failures, strict=True)))
     absent = np.isnan(both.points[..., 0])
     return ConfidenceModel.fit(features, both.features, absent, both.right, np.concatenate([weights, failure_weights]))

@@ -1,6 +1,7 @@
 """Builds the CRF's graph and potentials from the annotations, and learns its weights on held-out hypotheses."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ import numpy as np
 
 from ..appearance.examples import Example, HeldOut
 from ..appearance.protocol import Fitted
+from ..crf.chains import Chains
 from ..crf.field import Field, FieldConfig, Terms, fit_terms
 from ..crf.inference.decoder import DecoderConfig
 from ..crf.inference.refinement import Refinement
@@ -63,12 +65,14 @@ class LearnedCrf:
     field: Field
     by_fold: list[Field]  # with the same weights, and with potentials fitted without that fold's cases
     selection: Selection
+    chains: Chains
     removed: dict[str, int]  # how many potentials of each kind ended with a weight of zero
 
 
 def train_crf(
     examples: Sequence[Example],
     fitted: Fitted,
+    chains: Chains,
     pose: PoseConfig | None,
     names: Sequence[str],
     plan: CrfPlan,
@@ -81,6 +85,7 @@ def train_crf(
     Args:
         examples: Their annotations give the graph and the potentials.
         fitted: The localizer, whose held-out views give the weights.
+        chains: The annotations of `examples` and `fitted` are those of its variables.
         pose: That of the model's pose search, if it has one.
         names: Of the landmarks, which `plan.edges` refers to.
         plan: This stage's part of the plan.
@@ -94,7 +99,7 @@ def train_crf(
         shapes = shapes / np.array([each.scale for each in poses])[:, None, None]
     if pose:
         shapes, folds = jittered_shapes(shapes, pose, seed), np.tile(folds, JITTERED_COPIES)
-    cliques, groups, weights = _initial_graph(shapes, names, plan, fitted)
+    cliques, groups, weights = _initial_graph(shapes, names, plan, fitted, chains)
     given = {terms.kind: terms for terms in fitted.terms}
 
     def terms_without(left_out: np.ndarray) -> tuple[Terms, ...]:
@@ -109,9 +114,12 @@ def train_crf(
     start = with_initial_missing_energies(start, groups, samples)
 
     # A potential's own weight needs some patients; but held back longer, it misses which landmark anchors a chain.
-    own_rate = 0.7 * min(1.0, len({view.example.patient for view in [*fitted.held_out, *fitted.surrogates]}) / 20)
+    patients = len({view.example.patient for view in [*fitted.held_out, *fitted.surrogates]})
+    own_rate = 0.7 * min(1.0, patients / 20)
+    # Few patients are hardly ever miscounted, so they cannot tell how much the level should weigh in a chain.
+    max_factor = 1 + (patients / 20) ** 2 if chains.is_mostly_pooled else math.inf
     default = Hyperparameters(
-        plan.margin, plan.learning_rate, plan.regularization, plan.regularization_weight, own_rate
+        plan.margin, plan.learning_rate, plan.regularization, plan.regularization_weight, own_rate, max_factor
     )
     selection = Selection(default, plan.steps)
     if plan.search != "none" and plan.steps:
@@ -131,31 +139,41 @@ def train_crf(
     removed = Counter({terms.kind: len(terms.cliques) for terms in start.terms})
     removed.subtract({terms.kind: len(terms.cliques) for terms in learned.pruned().terms})
     by_fold = [replace(learned, terms=field.terms).pruned() for field in by_fold]
-    return LearnedCrf(learned.pruned(), by_fold, selection, dict(removed))
+    return LearnedCrf(learned.pruned(), by_fold, selection, chains, dict(removed))
 
 
 def _initial_graph(
-    shapes: np.ndarray, names: Sequence[str], plan: CrfPlan, fitted: Fitted
+    shapes: np.ndarray, names: Sequence[str], plan: CrfPlan, fitted: Fitted, chains: Chains
 ) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
     """The cliques of each kind of potential; and each potential's group in learning and its initial weight.
 
-    A group is one source of unaries, or the potentials of one kind between near, middle or far neighbours.
+    A group is one source of unaries, in chains or outside them; or the potentials of one kind between near, middle or
+    far neighbours.
     """
-    distances, count = typical_distances(shapes), len(names)
-    own = np.array([[names.index(name) for name in edge] for edge in plan.edges], int)
-    edges = starting_edges(plan.topology, distances, plan.neighbours, own)
+    distances, count = typical_distances(shapes), chains.count
+    own = chains.variables[np.array([[names.index(name) for name in edge] for edge in plan.edges], int).reshape(-1, 2)]
+    edges = starting_edges(plan.topology, distances, plan.neighbours, own[own[:, 0] != own[:, 1]])
     triples = corner_triples(edges, distances)
     by_arity = {2: edges, 3: triples[np.isfinite(shapes[:, triples, 0]).all(-1).any(0)]}
     sources, given = len(fitted.localizer.sources), {terms.kind: terms.cliques for terms in fitted.terms}
     potentials = {kind: potential_named(kind) for kind in [*given, *plan.potentials]}
-    cliques, groups, weights = {}, [np.arange(sources).repeat(count)], [np.full(sources * count, 1 / sources)]
+    cliques, groups = {}, [(2 * np.arange(sources)[:, None] + chains.is_pooled).ravel()]
+    weights = [
+        np.where(
+            chains.is_pooled, np.reshape(fitted.localizer.member_weights or [0] * sources, (-1, 1)), 1 / sources
+        ).ravel()
+    ]
     for index, (kind, potential) in enumerate(sorted(potentials.items(), key=lambda item: item[1].arity)):
         some = given.get(kind, by_arity[potential.arity])
+        if potential.CHAIN_GAPS:
+            some = np.concatenate([chains.pairs(gap) for gap in potential.CHAIN_GAPS])
+            some = some[np.isin(np.sort(some, 1) @ [count, 1], edges @ [count, 1])]
         if len(some):
             cliques[kind] = some
-            groups.append(sources + 3 * index + np.digitize(neighbour_ranks(some[:, :2], distances), [2, 5]))
+            groups.append(2 * sources + 3 * index + np.digitize(neighbour_ranks(some[:, :2], distances), [2, 5]))
             # All of a landmark's spatial potentials together start about as strong as its unaries.
-            weights.append(np.full(len(some), min(1, count / len(some)) / 2 * potential.INITIAL_WEIGHT))
+            share = potential.CHAIN_WEIGHT if chains.is_mostly_pooled else potential.INITIAL_WEIGHT
+            weights.append(np.full(len(some), min(1, count / len(some)) / 2 * share))
     return cliques, np.unique(np.concatenate(groups), return_inverse=True)[1], np.concatenate(weights)
 
 

@@ -13,11 +13,11 @@ import numpy as np
 from ..appearance.examples import HeldOut
 from ..appearance.precision.stage import PrecisionStage
 from ..confidence.features import ConfidenceFeatures, agree
-from ..crf.field import Field
+from ..crf.chains import Chains
 from ..crf.inference.decoder import Decoder, Estimate
 from ..parallel import parallel_map
 from ..progress import Progress
-from .crf import CrfPlan
+from .crf import CrfPlan, LearnedCrf
 
 _MAX_ANSWERS = 8000  # landmarks times views
 
@@ -32,11 +32,13 @@ class Answers(NamedTuple):
     independent: np.ndarray
 
 
-def fold_decoders(fields: Sequence[Field], plan: CrfPlan) -> list[Decoder]:
+def fold_decoders(crf: LearnedCrf, plan: CrfPlan) -> list[Decoder]:
     """A decoder for each fold's field, which has the quick node limit and imputes any landmark."""
     limit = min(plan.decoder.node_limit, plan.decoder.quick_node_limit)
     quick = msgspec.structs.replace(plan.decoder, node_limit=limit)
-    return [Decoder(field, quick, plan.refinement, np.ones(len(field.shape), bool)) for field in fields]
+    return [
+        Decoder(field, quick, plan.refinement, np.ones(len(field.shape), bool), crf.chains) for field in crf.by_fold
+    ]
 
 
 @dataclass(frozen=True)
@@ -48,19 +50,22 @@ class OutOfFold:
     decoders: list[Decoder]  # by fold
 
     @classmethod
-    def decode(
-        cls, held_out: Sequence[HeldOut], fields: Sequence[Field], plan: CrfPlan, progress: Progress
-    ) -> "OutOfFold":
+    def decode(cls, held_out: Sequence[HeldOut], crf: LearnedCrf, plan: CrfPlan, progress: Progress) -> "OutOfFold":
         """Decode a bounded number of views, mostly original ones, with their fold's field. Any landmark is imputed."""
-        count = len(fields[0].shape)
+        count = len(crf.chains.offsets)
         usable, most = [view for view in held_out if view.example.image.has_fine_levels], max(40, _MAX_ANSWERS // count)
         original, others = ([view for view in usable if view.is_original == kind] for kind in (True, False))
         views = (original[: max(2 * most // 3, most - len(others))] + others)[:most]
-        decoders = fold_decoders(fields, plan)
+        decoders = fold_decoders(crf, plan)
         estimates = parallel_map(
             lambda view: decoders[view.example.fold].decode(view.evidence), views, progress, "Decoding held-out views"
         )
         return cls(views, estimates, decoders)
+
+    @property
+    def chains(self) -> Chains:
+        """Those of the CRF."""
+        return self.decoders[0].chains
 
     @property
     def truths(self) -> np.ndarray:
@@ -92,8 +97,9 @@ class OutOfFold:
 
         def finish(task: tuple[int, Estimate]) -> tuple[np.ndarray, np.ndarray]:
             example, estimate = self.views[task[0]].example, task[1]
-            points, scatter = precision.apply(example.image, estimate.points, example.fold)
-            return points, features.compute(self.decoders[example.fold], estimate, points, scatter)
+            decoder = self.decoders[example.fold]
+            points, scatter = precision.apply(example.image, decoder.landmarks(estimate), example.fold)
+            return points, features.compute(decoder, estimate, points, scatter)
 
         finished = parallel_map(finish, zip(rows, estimates, strict=True), progress, "Calibrating confidence")
         points, values = map(np.array, zip(*finished, strict=True))

@@ -8,16 +8,19 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from ..appearance.chains.search import find_chains
 from ..appearance.examples import Example
 from ..appearance.precision.stage import PrecisionStage
 from ..appearance.precision.training import train_precision
 from ..appearance.protocol import Fitted
-from ..appearance.registry import localizer_named
+from ..appearance.registry import POOLING, localizer_named
 from ..confidence.features import ConfidenceFeatures
+from ..crf.chains import Chains
 from ..crf.inference.decoder import Decoder
 from ..data.check import refuse_if_wrong
 from ..data.dataset import Dataset
 from ..executors import LOCAL, Executor
+from ..geometry.procrustes import mean_shape
 from ..io.files import PathLike
 from ..io.signatures import FileVersion
 from ..model.card import Card, CardSource
@@ -58,6 +61,7 @@ class Appearance(NamedTuple):
     """The stages that learn from pixels. They take most of the time, and serve any settings of the CRF."""
 
     examples: list[Example]
+    chains: Chains
     pose_search: PoseSearch | None
     fitted: Fitted
     precision: PrecisionStage
@@ -132,21 +136,38 @@ def fit_appearance(setup: Setup, seed: int, progress: Progress, checkpoint: Path
     reading, posing, localizing, refining = _parts(progress, *_appearance_costs(setup.plan))
     examples = read_examples(setup.dataset, setup.fingerprint, plans.examples, seed, reading)
     pose_search = train_pose_search(examples, plans.pose, seed, posing) if plans.pose else None
-    fitted = localizer_named(setup.plan.localizer).fit(examples, plans.localizer, seed, localizing, checkpoint)
-    precision = train_precision(examples, [*fitted.held_out, *fitted.surrogates], plans.precision, seed, refining)
-    return Appearance(examples, pose_search, fitted, precision)
+    chains = _chains(setup, examples)
+    plan = replace(plans.localizer, chains=chains) if chains.config.pooled else plans.localizer
+    fitted = localizer_named(setup.plan.localizer, chains.config.pooled).fit(
+        examples, plan, seed, localizing, checkpoint
+    )
+    views = [view.of_landmarks(chains) for view in (*fitted.held_out, *fitted.surrogates)]
+    return Appearance(
+        examples, chains, pose_search, fitted, train_precision(examples, views, plans.precision, seed, refining)
+    )
+
+
+def _chains(setup: Setup, examples: list[Example]) -> Chains:
+    """The chains that the examples show, numbered towards the head in a volume and towards the top of a flat image."""
+    plan, shape = setup.plan, mean_shape(np.array([example.points for example in examples]))[0]
+    up = np.array([0, 0, 1] if shape.shape[1] == 3 else [0, -1])
+    return Chains.of(find_chains(examples, plan.spacing, up) if plan.chains else (), shape, plan.localizer in POOLING)
 
 
 def fit_crf_stages(
     setup: Setup, appearance: Appearance, seed: int, progress: Progress, executor: Executor = LOCAL
 ) -> Model:
     """Learn the CRF; run it out of fold to choose what to impute, calibrate and measure; and assemble the model."""
-    (dataset, _, plan, card), plans, (_, pose_search, fitted, precision) = setup, split_plan(setup.plan), appearance
+    (dataset, _, plan, card), plans, (_, chains, pose_search, fitted, precision) = (
+        setup,
+        split_plan(setup.plan),
+        appearance,
+    )
     learning, decoding, finishing, calibrating = _parts(progress, 70, 12, 14, 4)
     crf = _learn_crf(appearance, dataset.names, plans.crf, seed, learning, executor)
     selected, steps = crf.selection
 
-    held_out = OutOfFold.decode(fitted.held_out, crf.by_fold, plans.crf, decoding)
+    held_out = OutOfFold.decode(fitted.held_out, crf, plans.crf, decoding)
     imputable = imputable_landmarks(held_out)
     held_out, features = held_out.with_imputable(imputable), ConfidenceFeatures(plan.radius, selected.margin)
     answers = held_out.answers(range(len(held_out.views)), held_out.estimates, precision, features, finishing)
@@ -160,7 +181,7 @@ def fit_crf_stages(
         SliceSearch() if dataset.plane else None,
         pose_search,
         fitted.localizer,
-        Decoder(crf.field, plans.crf.decoder, plans.crf.refinement, imputable),
+        Decoder(crf.field, plans.crf.decoder, plans.crf.refinement, imputable, chains),
         precision,
         confidence,
     )
@@ -182,15 +203,24 @@ def _learn_crf(
     appearance: Appearance, names: tuple[str, ...], plan: CrfPlan, seed: int, progress: Progress, executor: Executor
 ) -> LearnedCrf:
     """`train_crf`, and once more with pseudo-labels if groups of landmarks were annotated on different images."""
-    examples, search, fitted, _ = appearance
+    examples, chains, search, fitted, _ = appearance
+    examples, fitted = _of_variables(examples, fitted, chains)
     pose = search.config if search else None
     if unlinked(examples).any():
         first, completing, progress = _parts(progress, 3, 1, 6)
-        crf = train_crf(examples, fitted, pose, names, replace(plan, search="none"), seed, first, executor)
-        examples, fitted = with_pseudo_labels(
-            examples, fitted, fold_decoders(crf.by_fold, plan), plan.radius, completing
-        )
-    return train_crf(examples, fitted, pose, names, plan, seed, progress, executor)
+        crf = train_crf(examples, fitted, chains, pose, names, replace(plan, search="none"), seed, first, executor)
+        examples, fitted = with_pseudo_labels(examples, fitted, fold_decoders(crf, plan), plan.radius, completing)
+    return train_crf(examples, fitted, chains, pose, names, plan, seed, progress, executor)
+
+
+def _of_variables(examples: list[Example], fitted: Fitted, chains: Chains) -> tuple[list[Example], Fitted]:
+    """With the annotations of the CRF's variables. Views of one example still share it, which pseudo-labels rely on."""
+    converted = {id(example): example.of_variables(chains) for example in examples}
+    held_out, surrogates = (
+        [replace(view.of_variables(chains), example=converted[id(view.example)]) for view in views]
+        for views in (fitted.held_out, fitted.surrogates)
+    )
+    return list(converted.values()), fitted._replace(held_out=held_out, surrogates=surrogates)
 
 
 def _appearance_costs(plan: Plan) -> tuple[float, ...]:

@@ -70,18 +70,45 @@ def solve(
     """
     if (result := _cached(key, digest)) is None:
         return None
-    geometry = result.geometry
-    if pins or conservative:
-        result = result.resolve(in_user_coordinates(pins, geometry), conservative=conservative)
-    solutions = [result, *result.alternatives()] if alternative else [result]
+    solutions = _solutions(result, pins, conservative, alternative)
     result = solutions[alternative % len(solutions)]
     return {
-        "positions": in_lps(result.positions, result.points, geometry),
+        "positions": in_lps(result.positions, result.points, result.geometry),
         "confidence": result.confidence,
         "sliceAxis": reformation.stack.axis if (reformation := result.state.reformation) else None,
         "alternative": alternative % len(solutions),
         "alternatives": len(solutions) if alternative else None,
     }
+
+
+def shift(
+    key: str,
+    digest: str,
+    pins: Positions,
+    conservative: float,
+    alternative: int,
+    members: int,
+    name: str | None,
+    progress: Progress,
+) -> dict[str, Any] | None:
+    """The LPS `pins` of `Result.shift`, for the solution that `solve` gives. None if the prediction is not cached.
+
+    If `name` is in no chain, all chains are shifted.
+    """
+    if (result := _cached(key, digest)) is None:
+        return None
+    solutions, names = _solutions(result, pins, conservative, alternative), list(result.positions)
+    is_in_chain = any(names[landmark] == name for chain in result.solver.chains.landmarks for landmark in chain.flat)
+    result = solutions[alternative % len(solutions)].shift(members, name if is_in_chain else None)
+    positions = in_lps(result.positions, result.points, result.geometry)
+    return {"pins": {pinned: positions[pinned] for pinned in result.pins}}
+
+
+def _solutions(result: Result, pins: Positions, conservative: float, alternative: int) -> list[Result]:
+    """The best solution under these choices, and its alternatives if one of them is asked for."""
+    if pins or conservative:
+        result = result.resolve(in_user_coordinates(pins, result.geometry), conservative=conservative)
+    return [result, *result.alternatives()] if alternative else [result]
 
 
 def heatmap(key: str, digest: str, name: str, progress: Progress) -> sitk.Image | None:

@@ -14,4 +14,7 @@ def cases(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(cases):
-    return cache(lambda localizer, d: lcrf.train(cases(d), settings=settings_for(localizer, d)))
+    train = cache(
+        lambda localizer, d, chains: lcrf.train(cases(d), settings=settings_for(localizer, d) | {"chains": chains})
+    )
+    return lambda localizer, d, chains=True: train(localizer, d, chains)

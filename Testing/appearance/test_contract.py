@@ -11,8 +11,13 @@ from LandmarkCRFLib.appearance.registry import LOCALIZERS, localizer_named
 from LandmarkCRFLib.data.phantoms import spine_phantom
 from Testing.appearance.phantom_models import near, success
 
+KINDS = [(name, dimension, True) for name in LOCALIZERS for dimension in (2, 3)] + [
+    ("trees", 2, False),
+    ("trees", 3, False),
+]
 
-@pytest.fixture(params=[(name, dimension) for name in LOCALIZERS for dimension in (2, 3)], ids="{0[0]}-{0[1]}D".format)
+
+@pytest.fixture(params=KINDS, ids=lambda kind: f"{kind[0]}-{kind[1]}D" + "-unchained" * (not kind[2]))
 def model(request, trained):
     return trained(*request.param)
 
@@ -34,7 +39,9 @@ def finds_all(model, image, truth):
 
 
 def test_it_is_of_its_registered_class(model):
-    assert type(model.localizer) is localizer_named(model.plan.localizer) and isinstance(model.localizer, Localizer)
+    assert type(model.localizer) is localizer_named(
+        model.plan.localizer, model.predictor.chains.config.pooled
+    ) and isinstance(model.localizer, Localizer)
 
 
 def test_it_learns_positions_and_absence(model):
@@ -44,7 +51,7 @@ def test_it_learns_positions_and_absence(model):
 
 def test_hypotheses_have_a_logit_for_each_source_and_include_the_truth(model, phantom):
     image, truth = phantom
-    positions, logits = model.localizer.propose(model.predict(image).state.image)
+    positions, logits, _ = model.localizer.propose(model.predict(image).state.image)
     assert positions.shape == (4, model.plan.hypotheses, model.dimension)
     assert logits.shape == (4, model.plan.hypotheses, len(model.localizer.sources))
     assert (np.isnan(logits) == np.isnan(positions[..., :1])).all()

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+from LandmarkCRFLib.crf.chains import Chains
 from LandmarkCRFLib.crf.evidence import Evidence, FieldOfView
 from LandmarkCRFLib.crf.field import Field, FieldConfig, fit_terms
 from LandmarkCRFLib.crf.inference.decoder import Decoder, DecoderConfig
@@ -32,7 +33,13 @@ def make_field(kinds=("distance", "vector", "in-view", "ratio"), missing=4.0):
 
 
 def make_decoder(scales=(1.0,), refinement="unknown"):
-    return Decoder(make_field(), DecoderConfig(scales, 100_000, 12.0), Refinement(refinement, 4.0), KNOWN)
+    return Decoder(
+        make_field(),
+        DecoderConfig(scales, 100_000, 12.0),
+        Refinement(refinement, 4.0),
+        KNOWN,
+        Chains.load(None, *make_field().shape.shape),
+    )
 
 
 def evidence_with(points, random, box=BOX):

@@ -57,7 +57,8 @@ def test_the_usual_costs_little_and_the_odd_much(kind, dimension):
     if field.terms[0].potential.SCORES_MISSING:  # being missing is usual out of view, and odd in view
         good, bad = table(field, usual, corner=200.0)[1:, 0], table(field, usual)[1:, 0]
     else:
-        good, bad = (of_whole_cases(table(field, cases)) for cases in (usual, shapes(50, dimension, 25, seed=2)))
+        odd = usual / 4 if kind == "overlap" else shapes(50, dimension, 25, seed=2)
+        good, bad = (of_whole_cases(table(field, cases)) for cases in (usual, odd))
     assert good.min() >= 0 and np.median(good) < 2 < np.median(bad)
 
 

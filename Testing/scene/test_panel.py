@@ -156,6 +156,17 @@ def test_doubtful_points_come_first_and_are_coloured(localized, expected):
     assert localized["alternativeLabel"].text() == f"Solution 1 of {len(solutions)}"
 
 
+def test_shifting_counts_the_chain_again_and_undo_takes_it_back(localized, expected):
+    localized.press("shiftUpButton")
+    shows(localized, expected.shift(1))
+    localized.press("shiftDownButton")
+    shows(localized, expected.shift(1).shift(-1))
+    localized.press("undoButton")
+    shows(localized, expected.shift(1))
+    localized.press("undoButton")
+    shows(localized, expected)
+
+
 def test_everything_is_saved_with_the_scene(localized, expected, slice_model, tmp_path):
     user = localized
     for value in (0.9, 0.5, 0.2):  # as quickly as a hand moves the slider

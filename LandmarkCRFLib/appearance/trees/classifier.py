@@ -17,7 +17,7 @@ from ..boosting.ensemble import fold_range
 from ..features.buffer import FeatureBuffer, check_offsets
 from ..protocol import ModelShape
 from .detector import TreeDetector
-from .mlp import Layer, activations
+from .mlp import Layer, activations, load_layers, stored_layers
 
 _BLOCK = 72  # candidates at a time; fixed, so that the number of threads cannot change a sum
 
@@ -79,26 +79,14 @@ class CandidateClassifier:
 
     def save(self) -> Component:
         """The stored form, with each layer stacked over the folds."""
-        arrays = {"offsets": self.offsets, "seen": self.seen}
-        for depth, layers in enumerate(zip(*self.folds, strict=True)):
-            arrays[f"weights-{depth}"] = np.array([layer.weights for layer in layers])
-            arrays[f"biases-{depth}"] = np.array([layer.biases for layer in layers])
-        return Component.of(self.config, arrays)
+        return Component.of(self.config, {"offsets": self.offsets, "seen": self.seen} | stored_layers(self.folds))
 
     @classmethod
     def load(cls, stored: Component, shape: ModelShape, detector: TreeDetector) -> "CandidateClassifier":
         """The inverse of `save`. Raises ValueError unless it fits `shape` and the feature maps of `detector`."""
         config, offsets, folds = stored.config(ClassifierConfig), stored.array("offsets", "i", None, 4), detector.folds
         check_offsets(offsets, detector.planes.count(shape.channels), detector.config.reach)
-        inputs, stacked = len(offsets), []
-        for depth in range(config.layers):
-            outputs = (1 + shape.dimension) * shape.landmarks if depth == config.layers - 1 else None
-            weights = stored.array(f"weights-{depth}", "f", folds, inputs, outputs)
-            inputs = weights.shape[-1]
-            stacked.append((weights, stored.array(f"biases-{depth}", "f", folds, inputs)))
-        if any(array.dtype != np.float32 or np.abs(array).max() > 1e6 for layer in stacked for array in layer):
-            raise ValueError("the candidate classifier's weights must be float32 within ±1e6")
-        layers = [[Layer(weights[fold], biases[fold]) for weights, biases in stacked] for fold in range(folds)]
+        layers = load_layers(stored, config.layers, folds, len(offsets), (1 + shape.dimension) * shape.landmarks)
         return cls(layers, offsets, stored.array("seen", "b", folds, shape.landmarks), config)
 
 

@@ -17,7 +17,7 @@ from ..protocol import ModelShape
 from ..subpixel import neighbourhood, quadratic_peaks
 from ..view import View, whole_view
 from ..working_image import Length, WorkingImage
-from .cascade import find_peaks
+from .cascade import find_peaks, run_cascade
 
 PEAK_GAP = 2.9  # grid steps
 
@@ -82,18 +82,26 @@ class TreeDetector:
         view = view or whole_view(image, self.config.spacing)
         return self.config.fill(self.config.new_buffer(1, self.planes, image.channels, view.shape), 0, image, view)
 
-    def peaks(self, features: FeatureMap, fold: int | None = None) -> np.ndarray:
-        """The addresses (landmark, rank) of the strongest peaks, and -1 where there are fewer."""
+    def peaks(self, features: FeatureMap, fold: int | None = None, most: int | None = None) -> np.ndarray:
+        """The addresses (landmark, rank) of the `most` strongest peaks, or of `hypotheses`; then -1."""
+        most = most or self.config.hypotheses
         buffer, config, folds = features.buffer, self.config, fold_range(fold, self.folds)
         start, cascade = int(buffer.start(features.slot)), config.cascade_array()
 
         def search(landmarks: slice) -> np.ndarray:
             return find_peaks(
                 buffer.data, buffer.strides, self.trees.at(landmarks), folds, start, features.lattice, cascade,
-                config.candidates_per_peak * config.hypotheses, config.peak_gap, config.hypotheses,
+                config.candidates_per_peak * most, config.peak_gap, most,
             )  # fmt: skip
 
         return np.concatenate(parallel_map(search, shares(len(self.trees.leaves))))
+
+    def likeliest(self, features: FeatureMap, landmark: int, count: int) -> np.ndarray:
+        """The `count` addresses of the whole grid that pass the cascade of the landmark's first ensemble."""
+        buffer, trees, cascade = features.buffer, self.trees.at(landmark, 0), self.config.cascade_array()
+        return np.asarray(
+            run_cascade(buffer.data, buffer.strides, trees, buffer.lattice(features.slot, 1), cascade, count)
+        )
 
     def score(self, features: FeatureMap, addresses: np.ndarray, fold: int | None = None) -> Hypotheses:
         """The position and height of the response's maximum next to each of `addresses` (landmark, rank)."""
@@ -105,12 +113,18 @@ class TreeDetector:
             lambda some: responses_by_fold(buffer.data, buffer.strides, self.trees.at(some), folds, rows[some]),
             shares(len(addresses)),
         )
-        by_fold = np.concatenate(parts).reshape(len(near), -1, *near.shape[1:]).astype(float)
+        by_fold = np.concatenate(parts).reshape(len(near), folds[1] - folds[0], *near.shape[1:]).astype(float)
         positions = np.full((*addresses.shape, buffer.dimension), np.nan)
         offsets = quadratic_peaks(by_fold.mean(1)[used], buffer.dimension)
         positions[used] = features.view.to_frame(buffer.locate(addresses[used])[1] + offsets)
         # Averaging lowers peaks, and the CRF learned from single folds; so each fold counts with its own maximum.
         return Hypotheses(positions, np.where(used, by_fold.max(-1).mean(1), np.nan)[..., None])
+
+    def check_shares_features(self, other: "TreeDetector") -> None:
+        """Raise ValueError unless it can read the feature maps of `other`, and has as many folds and hypotheses."""
+        own, others = ((each.config.reach, each.config.hypotheses, each.planes, each.folds) for each in (self, other))
+        if own != others:
+            raise ValueError("its detectors must have the same reach, hypotheses, feature planes and folds")
 
     def save(self) -> Component:
         """The stored form."""

@@ -14,13 +14,12 @@ from ...kernels import kernel
 from ...parallel import parallel_map
 from ...progress import Progress, part
 from ..boosting.ensemble import mean_response
-from ..examples import Example, HeldOut, Hypotheses
+from ..examples import Example, Hypotheses
 from ..features.buffer import FeatureMap
 from ..plan import LocalizerPlan, ProblemSize
 from ..protocol import Fitted, Localizer, ModelShape
 from ..view import View
 from ..working_image import WorkingImage
-from .cascade import run_cascade
 from .classifier import CandidateClassifier
 from .classifier_training import train_classifier
 from .detector import PEAK_GAP, TreeDetector
@@ -28,7 +27,6 @@ from .training import train_detector
 from .training_views import TrainingViews
 
 _KEPT_LOGIT = 1000.0  # above any that the classifier gives
-_MINED_VIEWS_PER_HELD_OUT = 2
 
 
 class TreeLocalizerConfig(Schema, frozen=True):
@@ -69,30 +67,34 @@ class TreeLocalizer(Localizer):
     ) -> Fitted:
         """Train trees and a classifier for each fold without that fold, so that every case gets held-out hypotheses."""
         views = TrainingViews(examples, plan.trees, plan.augmentation, seed, part(progress, 0, 0.05))
-        detector = train_detector(views, plan.trees, seed, part(progress, 0.05, 0.55))
+        localizer, hypotheses = cls.fit_views(views, plan, seed, part(progress, 0.05, 1))
+        return Fitted(
+            localizer, list(map(views.held_out, views.held_out_and_mined(plan.held_out_views)[0], hypotheses))
+        )
 
-        most, original, augmented = plan.held_out_views, views.slots[~views.augmented], views.slots[views.augmented]
-        held_out = [*original[: max(most // 2, most - len(augmented))], *augmented][:most]
-        mined = list(dict.fromkeys([*held_out, *views.slots[::-1]]))[: _MINED_VIEWS_PER_HELD_OUT * most]
+    @classmethod
+    def fit_views(
+        cls, views: TrainingViews, plan: LocalizerPlan, seed: int, progress: Progress
+    ) -> tuple[Self, list[Hypotheses]]:
+        """`fit` for the landmarks of `views`. Also returns the hypotheses of their held-out views."""
+        detector = train_detector(views, plan.trees, seed, part(progress, 0, 0.53))
+        held_out, mined = views.held_out_and_mined(plan.held_out_views)
         peaks = parallel_map(
             lambda slot: detector.peaks(views.features[slot], views.examples[slot].fold),
             mined,
-            part(progress, 0.55, 0.65),
+            part(progress, 0.53, 0.63),
             "Mining hard negatives",
         )
         classifier = train_classifier(
-            views, np.array(peaks), plan.trees.folds, plan.classifier_steps, seed, part(progress, 0.65, 0.95)
+            views, np.array(peaks), plan.trees.folds, plan.classifier_steps, seed, part(progress, 0.63, 0.95)
         )
         localizer = cls(detector, classifier, TreeLocalizerConfig())
-
-        def predict(index: int) -> HeldOut:
-            slot, example = held_out[index], views.examples[held_out[index]]
-            hypotheses = localizer.assign(views.features[slot], peaks[index], example.fold)
-            points, field_of_view = views.visible[slot]
-            return HeldOut(example, hypotheses, points, field_of_view, bool(views.augmented[slot]))
-
-        predicting = part(progress, 0.95, 1)
-        return Fitted(localizer, parallel_map(predict, range(len(held_out)), predicting, "Predicting held-out views"))
+        return localizer, parallel_map(
+            lambda k: localizer.assign(views.features[held_out[k]], peaks[k], views.examples[held_out[k]].fold),
+            range(len(held_out)),
+            part(progress, 0.95, 1),
+            "Predicting held-out views",
+        )
 
     def propose(self, image: WorkingImage) -> Hypotheses:
         """The trees' peaks in the whole image, assigned to landmarks."""
@@ -113,7 +115,7 @@ class TreeLocalizer(Localizer):
     def score(self, features: FeatureMap, positions: np.ndarray, fold: int | None) -> Hypotheses:
         """The logits at `positions` (landmark, rank, axis), and those positions as both models correct them."""
         addresses = features.addresses_at(positions)
-        positions, logits = self.detector.score(features, addresses, fold)
+        positions, logits, _ = self.detector.score(features, addresses, fold)
         seen = np.nonzero((addresses >= 0) & self.classifier.has_seen(fold)[:, None])
         by_classifier, shifts = self.classifier.classify(features.buffer, addresses[seen], fold, seen[0])
         shifted = features.view.to_frame(features.buffer.locate(addresses[seen])[1] + shifts[:, 0])
@@ -124,11 +126,12 @@ class TreeLocalizer(Localizer):
 
     def heatmap(self, image: WorkingImage, landmark: int) -> tuple[np.ndarray, View]:
         """The sigmoid of the joined logit at the grid points that pass the cascade, and zero elsewhere."""
-        buffer, _, view, _ = self.detector.features(image)
-        folds, cascade = self.detector.trees.at(landmark), self.detector.config.cascade_array()
-        every, wanted = buffer.lattice(0, 1), self.config.heatmap_points
-        addresses = run_cascade(buffer.data, buffer.strides, folds.at(0), every, cascade, wanted)
-        logits = mean_response(buffer.data, buffer.strides, folds, addresses)[:, 0]
+        features = self.detector.features(image)
+        (buffer, _, view, _), addresses = (
+            features,
+            self.detector.likeliest(features, landmark, self.config.heatmap_points),
+        )
+        logits = mean_response(buffer.data, buffer.strides, self.detector.trees.at(landmark), addresses)[:, 0]
         if self.classifier.has_seen(None)[landmark]:
             by_classifier = self.classifier.classify(buffer, addresses, None, np.full(len(addresses), landmark))[0]
             logits = self._joined(logits, by_classifier[:, 0])

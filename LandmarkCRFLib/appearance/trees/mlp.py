@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...adam import adam_update, bias_correction
+from ...components import Component
 from ...kernels import inlined, kernel
 
 BATCH = 256
-_LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.6
+_LEARNING_RATE = 3e-3
 _MEAN_RATE, _SQUARE_RATE = 0.1, 0.01
 _WARM_UP, _COOL_DOWN = 0.03, 0.7  # shares of the steps
 _MIN_DEVIATION = 4  # grey levels; an input that hardly varies is not amplified
@@ -21,6 +22,27 @@ class Layer(NamedTuple):
 
     weights: np.ndarray  # float32 (input, output)
     biases: np.ndarray
+
+
+def stored_layers(folds: Sequence[Sequence[Layer]]) -> dict[str, np.ndarray]:
+    """The layers of one MLP for each fold, stacked over the folds, under their stored names."""
+    arrays = {}
+    for depth, layers in enumerate(zip(*folds, strict=True)):
+        arrays[f"weights-{depth}"] = np.array([layer.weights for layer in layers])
+        arrays[f"biases-{depth}"] = np.array([layer.biases for layer in layers])
+    return arrays
+
+
+def load_layers(stored: Component, depth: int, folds: int, inputs: int, outputs: int) -> list[list[Layer]]:
+    """The inverse of `stored_layers`. Raises ValueError for content that does not have these sizes."""
+    stacked = []
+    for number in range(depth):
+        weights = stored.array(f"weights-{number}", "f", folds, inputs, outputs if number == depth - 1 else None)
+        inputs = weights.shape[-1]
+        stacked.append((weights, stored.array(f"biases-{number}", "f", folds, inputs)))
+    if any(array.dtype != np.float32 or np.abs(array).max() > 1e6 for layer in stacked for array in layer):
+        raise ValueError(f"the weights of its {stored.format} must be float32 within ±1e6")
+    return [[Layer(weights[fold], biases[fold]) for weights, biases in stacked] for fold in range(folds)]
 
 
 def activations(layers: Sequence[Layer], inputs: np.ndarray) -> list[np.ndarray]:
@@ -51,6 +73,7 @@ def fit_mlp(
     loss_gradient: Callable[[np.ndarray, np.ndarray], np.ndarray],
     steps: int,
     random: np.random.Generator,
+    weight_decay: float = 0.6,
 ) -> list[Layer]:
     """Train an MLP on standardized inputs, and fold the standardization into its first layer.
 
@@ -62,6 +85,7 @@ def fit_mlp(
         loss_gradient: From a batch's rows and outputs to the loss's gradient by those outputs.
         steps: The number of batches.
         random: For the initial weights and the batches.
+        weight_decay: For each step, as a multiple of the learning rate.
     """
     some = inputs[random.choice(rows, 2000)].astype(np.float32)
     centres, scales = some.mean(0), 1 / (some.std(0) + _MIN_DEVIATION)
@@ -81,7 +105,7 @@ def fit_mlp(
         rate = _LEARNING_RATE * min(1.0, (step + 1) / steps / _WARM_UP, (1 - step / steps) / _COOL_DOWN)
         size = rate * bias_correction(step + 1, _MEAN_RATE, _SQUARE_RATE)
         for array, gradient, moment in zip(parameters, derivatives, moments, strict=True):
-            _update(array, gradient.ravel(), moment, size, 1 - rate * _WEIGHT_DECAY * (gradient.ndim == 2))
+            _update(array, gradient.ravel(), moment, size, 1 - rate * weight_decay * (gradient.ndim == 2))
     weights = layers[0].weights * scales[:, None]
     return [Layer(weights, layers[0].biases - matmul(centres[None], weights)[0]), *layers[1:]]
 

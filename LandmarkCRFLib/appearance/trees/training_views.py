@@ -1,13 +1,14 @@
 """The original and augmented views that trees learn from, and the sampling of positions in them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 
 import numpy as np
 
 from ...parallel import parallel_map
 from ...progress import Progress
 from ..augmentation import Augmentation, visible_part
-from ..examples import Example
+from ..examples import Example, HeldOut, Hypotheses
 from ..features.buffer import FeatureMap
 from ..features.planes import FeaturePlanes
 from ..plan import TreePlan
@@ -17,6 +18,7 @@ from .detector import DetectorConfig
 TARGET_SIGMA = 1.2  # of the Gaussian target heatmap, in grid steps
 _BUFFER_BYTES = 1_000_000_000
 _MINED_ADDRESSES = 8000
+_MINED_PER_HELD_OUT = 2
 
 
 class TrainingViews:
@@ -52,6 +54,28 @@ class TrainingViews:
         self.points = np.array([view.to_grid(seen[0]) for view, seen in zip(self.views, self.visible, strict=True)])
         self.folds = np.array([example.fold for example in self.examples])
         self.known = np.array([example.known for example in self.examples])
+
+    def with_points(self, points: np.ndarray, known: np.ndarray) -> "TrainingViews":
+        """The same views with other landmarks: their grid positions (view, landmark, axis), and which are annotated."""
+        views = copy(self)
+        views.points, views.known = points, known
+        return views
+
+    def searched_at(self, addresses: Mapping[int, np.ndarray]) -> "TrainingViews":
+        """The same views, in which hard negatives are mined only among `addresses`, by slot."""
+        views, none = copy(self), np.empty(0, np.int64)
+        views.features = [each._replace(lattice=addresses.get(each.slot, none)) for each in self.features]
+        return views
+
+    def held_out_and_mined(self, most: int) -> tuple[list[int], list[int]]:
+        """Up to `most` slots for the CRF to learn from; and those and further ones, which later stages learn from."""
+        original, augmented = self.slots[~self.augmented].tolist(), self.slots[self.augmented].tolist()
+        held_out = [*original[: max(most // 2, most - len(augmented))], *augmented][:most]
+        return held_out, list(dict.fromkeys([*held_out, *self.slots[::-1].tolist()]))[: _MINED_PER_HELD_OUT * most]
+
+    def held_out(self, slot: int, hypotheses: Hypotheses) -> HeldOut:
+        """A view with its held-out `hypotheses`."""
+        return HeldOut(self.examples[slot], hypotheses, *self.visible[slot], bool(self.augmented[slot]))
 
     def usable_without(self, fold: int) -> np.ndarray:
         """Marks the annotations (view, landmark) that train the models that leave out `fold`."""

@@ -1,6 +1,6 @@
 """MAP inference: from an image's evidence to one position or none for each landmark."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -8,14 +8,12 @@ import numpy as np
 from msgspec import Meta
 
 from ...components import Component, Schema
+from ..chains import Chains, Pins
 from ..evidence import MISSING, Evidence
 from ..field import Field, Tables
 from ..graph import FactorGraph
 from ..solver import QUICK_NODE_LIMIT, solve
 from .refinement import Refinement
-
-Pins = Mapping[int, np.ndarray | None]
-"""By landmark, the position that it is held at, or None if it is held absent."""
 
 Scales = Annotated[tuple[Annotated[float, Meta(ge=0.1, le=10)], ...], Meta(min_length=1, max_length=50)]
 NodeLimit = Annotated[int, Meta(ge=1, le=100_000_000)]
@@ -61,6 +59,7 @@ class Decoder:
     config: DecoderConfig
     refinement: Refinement
     imputable: np.ndarray  # marks the landmarks that, if missing though in view, are more often overlooked than absent
+    chains: Chains
 
     def decode(self, evidence: Evidence, pins: Pins | None = None, conservative: float = 0.0) -> Estimate:
         """The labelling of least energy over all scales, refined.
@@ -70,8 +69,8 @@ class Decoder:
             pins: Landmarks that are held at a position or absent (thesis 4.5.1).
             conservative: The share by which every cost of a missing landmark is lowered (thesis 12.5.4).
         """
-        evidence, pinned, constraints = _with_pins(evidence, pins or {})
-        field = self.field.with_missing_scaled(1 - conservative)
+        evidence, pinned, constraints = _with_pins(evidence, pins or {}, self.config.distinct_distance)
+        field = self._carrying(self.field.with_missing_scaled(1 - conservative), pinned & (constraints[:, MISSING] > 0))
         best = self._least_energy(field, evidence, pinned, constraints)
         if (absent := pinned & np.isnan(evidence.positions[:, 0, 0])).any():
             # "Absent" may mean out of view, which can shift the others; but it must not make them missing too.
@@ -94,6 +93,29 @@ class Decoder:
             imputed = self.refinement.impute(field, points / scale, wanted, evidence.field_of_view.scaled(1 / scale))
             points = np.where(np.isnan(points), imputed * scale, points)
         return replace(estimate, points=points)
+
+    def landmarks(self, estimate: Estimate) -> np.ndarray:
+        """The positions (landmark, axis) of the parts of the variables of `estimate`, and NaN where absent."""
+        return self.chains.points(estimate.evidence, estimate.labels, estimate.points, self.refinement.margin)
+
+    def other_numberings(self, estimate: Estimate) -> Iterator[Estimate]:
+        """For each chain without a placed pin, the best labellings in which it is shifted by one member either way.
+
+        Yields:
+            Estimates that are not refined, with their energy in the graph of `estimate`.
+        """
+        graph, evidence, points = estimate.graph, estimate.evidence, estimate.points
+        for run in self.chains.runs:
+            if np.isfinite(points[run][estimate.pinned[run]]).any():
+                continue
+            for movers, targets in ((run[:-1].ravel(), run[1:].ravel()), (run[1:].ravel(), run[:-1].ravel())):
+                distances = np.linalg.norm(evidence.positions[movers] - points[targets, None], axis=-1)
+                distances = np.column_stack([np.full(len(movers), np.inf), np.nan_to_num(distances, nan=np.inf)])
+                can_move, unary = distances.min(1) < self.config.distinct_distance, graph.unary.copy()
+                if 2 * can_move.sum() > max(1, np.isfinite(points[targets, 0]).sum()):
+                    unary[movers[can_move]] = np.inf
+                    unary[movers[can_move], distances[can_move].argmin(1)] = 0
+                    yield _relabelled(estimate, solve(replace(graph, unary=unary), self.config.quick_node_limit).labels)
 
     def diverse_solutions(
         self, estimate: Estimate, penalties: Iterable[float], cumulative: bool = False
@@ -118,21 +140,34 @@ class Decoder:
                 distances = np.linalg.norm(evidence.positions - evidence.points(labels)[:, None], axis=-1)
                 penalized[:, 1:] |= distances < self.config.distinct_distance
             labels = solve(replace(graph, unary=graph.unary + penalty * penalized), self.config.quick_node_limit).labels
-            yield replace(
-                estimate, points=evidence.points(labels), labels=labels, energy=graph.energy(labels), proven=False
-            )
+            yield _relabelled(estimate, labels)
 
     def save(self) -> Component:
         """The stored form."""
         parts = {"field": self.field.save(), "refinement": Component.of(self.refinement)}
+        parts |= {"chains": self.chains.save()} if self.chains.landmarks else {}
         return Component.of(self.config, {"imputable": self.imputable}, parts)
 
     @classmethod
-    def load(cls, stored: Component, landmarks: int, dimension: int, sources: int) -> "Decoder":
+    def load(cls, stored: Component, chains: Chains, sources: int) -> "Decoder":
         """The inverse of `save`, for a localizer with that many `sources`. Raises ValueError for wrong content."""
         config, refinement = stored.config(DecoderConfig), stored.parts["refinement"].config(Refinement)
-        field = Field.load(stored.parts["field"], landmarks, dimension, sources)
-        return cls(field, config, refinement, stored.array("imputable", "b", landmarks))
+        field = Field.load(stored.parts["field"], chains.count, chains.offsets.shape[1], sources)
+        return cls(field, config, refinement, stored.array("imputable", "b", chains.count), chains)
+
+    def _carrying(self, field: Field, held: np.ndarray) -> Field:
+        """`field` with stronger steps along the chains in which a variable is `held` at a position.
+
+        With the weights as learned, without pins, a chain would skip a member to get back to its own count.
+        """
+        counted = np.concatenate([[], *(run.ravel() for run in self.chains.runs if held[run].any())])
+        weights = field.weights.copy()
+        for terms, span in field.spans():
+            if terms.potential.CHAIN_GAPS and len(counted):
+                weights[span] *= np.where(
+                    np.isin(terms.cliques[:, 0], counted), self.chains.config.pinned_step_factor, 1
+                )
+        return field.reweighted(weights, field.missing)
 
     def _least_energy(self, field: Field, evidence: Evidence, pinned: np.ndarray, constraints: np.ndarray) -> Estimate:
         """Search every scale briefly, and go on with the best one until it is proven or reaches the node limit."""
@@ -154,15 +189,29 @@ class Decoder:
         return best
 
 
-def _with_pins(evidence: Evidence, pins: Pins) -> tuple[Evidence, np.ndarray, np.ndarray]:
-    """Make each pin its landmark's only label. Also returns the pinned landmarks, and unaries that forbid "missing"."""
+def _relabelled(estimate: Estimate, labels: np.ndarray) -> Estimate:
+    points, energy = estimate.evidence.points(labels), estimate.graph.energy(labels)
+    return replace(estimate, points=points, labels=labels, energy=energy, proven=False)
+
+
+def _with_pins(evidence: Evidence, pins: Pins, near: float) -> tuple[Evidence, np.ndarray, np.ndarray]:
+    """Make each pin its landmark's only label, with the vectors of a hypothesis within `near` of it if there is one.
+
+    Also returns the pinned landmarks, and unaries that forbid "missing".
+    """
     positions, logits = evidence.positions.copy(), evidence.logits.copy()
+    vectors = None if evidence.vectors is None else evidence.vectors.copy()
     pinned, constraints = np.zeros(len(logits), bool), np.zeros((len(logits), logits.shape[1] + 1))
     for landmark, point in pins.items():
         pinned[landmark], positions[landmark], logits[landmark] = True, np.nan, np.nan
         if point is not None:
             positions[landmark, 0], logits[landmark, 0], constraints[landmark, MISSING] = point, 0, np.inf
-    return Evidence(positions, logits, evidence.field_of_view), pinned, constraints
+            if vectors is not None and evidence.vectors is not None and np.isfinite(vectors[landmark]).any():
+                distances = np.nan_to_num(np.linalg.norm(evidence.positions - point, axis=-1), nan=np.inf)
+                distances[np.isnan(evidence.vectors[..., 0, 0])] = np.inf
+                nearest = np.unravel_index(distances.argmin(), distances.shape)
+                vectors[landmark, 0] = evidence.vectors[nearest] if distances[nearest] < near else np.nan
+    return Evidence(positions, logits, evidence.field_of_view, vectors), pinned, constraints
 
 
 def _with_emphasized_pins(graph: FactorGraph, pinned: np.ndarray, emphasis: float) -> FactorGraph:

@@ -1,6 +1,7 @@
 """Max-margin learning of the weights and missing energies (thesis chapter 7)."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -33,6 +34,7 @@ class Hyperparameters:
     regularization: Regularization
     regularization_weight: float
     own_rate: float  # the learning rate of a single potential's factor, as a share of its group's
+    max_factor: float = math.inf  # by which a group's weights may rise or fall
 
 
 def with_initial_missing_energies(field: Field, groups: np.ndarray, samples: Sequence[Sample]) -> Field:
@@ -127,6 +129,7 @@ def descend(
         epsilon = 1e-12 * bias_correction(step, 1, _SQUARE_RATE)  # as if added to the corrected root mean square
         mean, square, change = adam_update(gradient, mean, square, sizes, _MEAN_RATE, _SQUARE_RATE, epsilon, np.sqrt)
         values -= change
+        values[0, :count] = values[0, :count].clip(-math.log(settings.max_factor), math.log(settings.max_factor))
         values[0, count:] = np.maximum(values[0, count:], -1)
         values[0, count:][:unaries] = np.maximum(values[0, count:][:unaries], _MIN_UNARY_FACTOR - 1)
         average += 4 / (step + 3) * (values - average)

@@ -2,9 +2,9 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -34,16 +34,18 @@ def hyperparameter_grid(search: Search, default: Hyperparameters) -> list[Hyperp
     """`default`, then two variations for "quick" or the thesis's 204 combinations for "full"."""
     if search == "none":
         return [default]
+
+    def varied(margin: float, rate: float, regularization: Any, weight: float) -> Hyperparameters:
+        return replace(
+            default, margin=margin, learning_rate=rate, regularization=regularization, regularization_weight=weight
+        )
+
     margin, rate, weight = default.margin, default.learning_rate, default.regularization_weight
     if search == "quick":
-        return [
-            default,
-            Hyperparameters(2 * margin, rate, "l1", 10 * weight, default.own_rate),
-            Hyperparameters(margin / 2, rate / 2, "l2", weight, default.own_rate),
-        ]
+        return [default, varied(2 * margin, rate, "l1", 10 * weight), varied(margin / 2, rate / 2, "l2", weight)]
     regularizers = [("none", 0.0), *itertools.product(("l1", "l2"), (0.0001 * 4.0 ** np.arange(8)).tolist())]
     grid = itertools.product((0.1, 0.5, 5.0, 10.0), (0.01, 0.05, 0.1), regularizers)
-    return [default, *(Hyperparameters(*both, *regularizer, default.own_rate) for *both, regularizer in grid)]  # type: ignore[call-arg,arg-type]
+    return [default, *(varied(margin, rate, *regularizer) for margin, rate, regularizer in grid)]
 
 
 def select_hyperparameters(

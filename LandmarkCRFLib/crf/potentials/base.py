@@ -9,6 +9,11 @@ from ...components import Schema
 from ..evidence import FieldOfView
 
 
+def compressed(energies: np.ndarray, tail: float) -> np.ndarray:
+    """`energies`, changed to grow only logarithmically beyond `tail`."""
+    return tail * np.log1p(energies * (1 / tail))
+
+
 class Potential(Schema, frozen=True):
     """An energy over cliques of two or three landmarks. Its fields are its constants, and are stored with a model.
 
@@ -17,7 +22,10 @@ class Potential(Schema, frozen=True):
     """
 
     INITIAL_WEIGHT: ClassVar[float] = 1.0  # relative to the other kinds, before learning
+    CHAIN_WEIGHT: ClassVar[float] = 0.25  # the same among pooled members, whose directions say little about the count
     SCORES_MISSING: ClassVar[bool] = False  # whether its energy is a cost of a member's being missing
+    CHAIN_GAPS: ClassVar[tuple[int, ...]] = ()  # if any, it joins only the members of a chain that are so far apart
+    USES_STEPS: ClassVar[bool] = False  # see `fill_tables`
 
     @property
     def arity(self) -> int:
@@ -55,9 +63,9 @@ class Potential(Schema, frozen=True):
         raise NotImplementedError
 
     def robust_energy(self, parameters: np.ndarray, members: Sequence[np.ndarray], tail: float) -> np.ndarray:
-        """`energy` of `members` (axis, clique, ...), compressed to grow only logarithmically beyond `tail`."""
+        """The `compressed` energy of `members` (axis, clique, ...)."""
         parameters = parameters.reshape(*parameters.shape, *[1] * (members[0].ndim - 2))
-        return tail * np.log1p(self.energy(parameters, *members) * (1 / tail))
+        return compressed(self.energy(parameters, *members), tail)
 
     def fill_tables(
         self, tables: np.ndarray, parameters: np.ndarray, members: np.ndarray, field_of_view: FieldOfView, tail: float
@@ -67,7 +75,8 @@ class Potential(Schema, frozen=True):
         Args:
             tables: (clique, label, label[, label]), all zero.
             parameters: Those of `fit`.
-            members: The hypotheses' positions, as (axis, clique, member, hypothesis).
+            members: The hypotheses' positions, as (axis, clique, member, hypothesis). With `USES_STEPS` the first axis
+                goes on with the seen steps to the member before and to the next, which are NaN if unknown.
             field_of_view: The image's, in the same coordinates.
             tail: As for `robust_energy`.
         """

@@ -26,6 +26,7 @@ class Distance(Potential, frozen=True):
     """A normal distribution of the distance between two landmarks."""
 
     FORMAT = "distance-potential"
+    CHAIN_WEIGHT = 2.0
 
     def fit(self, points: np.ndarray, floor: float) -> np.ndarray:
         """The mean and half the precision."""

@@ -12,6 +12,7 @@ class InView(Potential, frozen=True):
 
     FORMAT = "in-view-potential"
     INITIAL_WEIGHT = 0.3
+    CHAIN_WEIGHT = 1.2
     SCORES_MISSING = True
 
     penalty: float = 4.0

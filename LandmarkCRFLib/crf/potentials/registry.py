@@ -7,6 +7,7 @@ import numpy as np
 
 from ...errors import InputError, SettingError
 from .base import Potential
+from .chain import Overlap, Step
 from .density import KernelDensity
 from .geometric import PLANES, Angle, Distance, DistanceRatio, RelativeAngle, Vector
 from .histogram import Histogram
@@ -21,6 +22,8 @@ BUILT_IN: dict[str, Potential] = {
     "density": KernelDensity(),
     "histogram": Histogram(),
     "in-view": InView(),
+    "step": Step(),
+    "overlap": Overlap(),
     "ratio": DistanceRatio(),
     "relative-angle": RelativeAngle(),
     **{f"angle:{name}": Angle(3, axes) for name, axes in PLANES.items()},

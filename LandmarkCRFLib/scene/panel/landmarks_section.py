@@ -45,6 +45,8 @@ class LandmarksSection(Section):
         self.onUser(ui.unpinButton, "clicked()", lambda: self._resolve(self.points, unpin=[self._selectedName()]))
         self.onUser(ui.undoButton, "clicked()", lambda: self._resolve(self.points, undo=True))
         self.onUser(ui.alternativeButton, "clicked()", self._nextAlternative)
+        self.onUser(ui.shiftUpButton, "clicked()", lambda: self._shift(1))
+        self.onUser(ui.shiftDownButton, "clicked()", lambda: self._shift(-1))
         slider = ui.conservativeSlider
         self.onUser(slider, "valueChanged(double)", lambda: self._resolve(self.points, conservative=slider.value))
         self.bind(ui.heatmapBox, "checked", "toggled(bool)", "ShowHeatmap")
@@ -112,6 +114,10 @@ class LandmarksSection(Section):
                 views.stopPlacing()
             if recordOf(self.points):
                 self._resolve(self.points, pins={selected.name: None})
+
+    def _shift(self, members: int) -> None:
+        logic, points, name = self.context.logic, self.points, self._selectedName() or None
+        self.activity.run(_("Solving"), lambda: logic.startShift(points, members, name), quiet=True)
 
     def _nextAlternative(self) -> None:
         points, record = self.points, recordOf(self.points)
