@@ -13,6 +13,7 @@ import pytest
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.data.phantoms import write_phantom_dataset
+from Testing.appearance.chains.ladders import write_ladders
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 _SKIP_IS_EXPECTED = pytest.StashKey[bool]()
@@ -100,3 +101,10 @@ def flat_model(flat_cases):
 def solid_model(tmp_path_factory):
     folder = write_phantom_dataset(tmp_path_factory.mktemp("solid"), 10, 3, landmarks=4)
     return lcrf.train(lcrf.read_dataset(folder), settings={"effort": 0.2})
+
+
+@pytest.fixture(scope="session")
+def ladder_model(tmp_path_factory):
+    """It has a chain of boxes with four corners and one landmark outside that, and so every component of the trees."""
+    cases = lcrf.read_dataset(write_ladders(tmp_path_factory.mktemp("ladders"), 12))
+    return lcrf.train(cases, settings={"effort": 0.2, "spacing": 2.5, "mirroring": False})

@@ -1,8 +1,8 @@
 """Measure accuracy and speed beside the peers, and print one Markdown table.
 
-DATA_FOLDER holds the data sets ceph, teeth, scoliosis, discs and vertebrae, each with a cases.csv that has split and
-fold columns. The output folder keeps the models and their landmarks.csv. Each row goes to its results.json and table.md
-as soon as it is measured: first the localizers' rows, then the peers'.
+DATA_FOLDER holds the data sets ceph, spider, teeth, scoliosis, discs and vertebrae, each with a cases.csv that has
+split and fold columns. The output folder keeps the models and their landmarks.csv. Each row goes to its results.json
+and table.md as soon as it is measured: first the localizers' rows, then the peers'.
 """
 
 import argparse
@@ -58,16 +58,20 @@ class Benchmark:
     first: int | None = None
     cross_validated: bool = False
     localizers: tuple[str, ...] = LOCALIZERS
+    seeds: int = 1  # three where there are fewer than 50 cases
+    only: str = ""  # the ending of the names of the cases that are used
 
 
 BENCHMARKS = {
     "ceph": Benchmark("ceph", ("thesis", "dlib", "unet")),
     "ceph-25": Benchmark("ceph", ("thesis",), first=25, localizers=("trees",)),
     "ceph-10": Benchmark("ceph", ("dlib", "unet"), first=10),
+    "ceph-3": Benchmark("ceph", (), first=3, localizers=("trees",)),
+    "spider-10": Benchmark("spider", (), first=10, localizers=("trees",), only="_t2"),
     "teeth": Benchmark("teeth", ("dlib", "unet")),
     "scoliosis": Benchmark("scoliosis", ("dlib", "unet")),
-    "discs": Benchmark("discs", ("unet",), cross_validated=True),
-    "vertebrae": Benchmark("vertebrae", ("thesis", "unet"), cross_validated=True),
+    "discs": Benchmark("discs", ("unet",), cross_validated=True, seeds=3),
+    "vertebrae": Benchmark("vertebrae", ("thesis", "unet"), cross_validated=True, seeds=3),
 }
 
 
@@ -82,18 +86,19 @@ def compile_kernels(dimension: int) -> None:
 def folds_of(benchmark: Benchmark, folder: Path) -> list[Fold]:
     if benchmark.cross_validated:
         return make_folds(lcrf.read_dataset(folder), 4)[0]
-    training = lcrf.read_dataset(folder, "train")
-    return [Fold(training.first(benchmark.first or len(training)), lcrf.read_dataset(folder, "test"))]
+    splits = (lcrf.read_dataset(folder, split) for split in ("train", "test"))
+    training, test = (each.subset(case for case in each.cases if case.name.endswith(benchmark.only)) for each in splits)
+    return [Fold(training.first(benchmark.first or len(training)), test)]
 
 
-def measure(folds: list[Fold], settings: dict[str, Any], output: Path) -> Figures:
+def measure(folds: list[Fold], settings: dict[str, Any], seed: int, output: Path) -> Figures:
     """Training time is the mean over the folds, and warm prediction time the mean over all test cases."""
     destination = OutputFolder(output)
     training_times, prediction_times, predictions, radii = [], [], [], []
     for index, fold in enumerate(folds):
         model_file = output / f"model-{index}.lcrf"
         start = time.perf_counter()
-        lcrf.train(fold.training, settings=settings).save(model_file)
+        lcrf.train(fold.training, settings=settings, seed=seed).save(model_file)
         training_times.append(time.perf_counter() - start)
 
         model = lcrf.load_model(model_file)
@@ -139,13 +144,26 @@ def run_localizer(name: str, localizer: str, options: argparse.Namespace) -> Fig
     settings |= {"localizer": localizer} | ({} if localizer == "trees" else {"network": network})
     folds = folds_of(benchmark, folder)
     compile_kernels(folds[0].training.dimension)
-    figures = measure(folds, settings, output)
-    if options.tools:
-        scorer = (options.tools / "score.py", folder, output / "landmarks.csv", "--radius", RADIUS, "--split")
-        figures |= json.loads(run_python(*scorer, "all" if benchmark.cross_validated else "test"))
-        if benchmark.cross_validated:
-            figures["test_split"] = json.loads(run_python(*scorer, "test"))
-    return figures
+    runs = []
+    for seed in range(min(benchmark.seeds, options.seeds)):
+        own = output / f"seed-{seed}" if seed else output
+        runs.append(measure(folds, settings, seed, own))
+        if options.tools and not benchmark.only:  # the scorer takes whole splits
+            scorer = (options.tools / "score.py", folder, own / "landmarks.csv", "--radius", RADIUS, "--split")
+            runs[-1] |= json.loads(run_python(*scorer, "all" if benchmark.cross_validated else "test"))
+            if benchmark.cross_validated:
+                runs[-1]["test_split"] = json.loads(run_python(*scorer, "test"))
+    return mean_of(runs) | {"success_by_seed": [run["success"] for run in runs]}
+
+
+def mean_of(runs: list[Figures]) -> Figures:
+    """The mean of each figure, over the runs that have it."""
+    means = runs[0].copy()
+    for figure in means:
+        values = [run[figure] for run in runs if run[figure] is not None]
+        if values and isinstance(values[0], float | dict):
+            means[figure] = mean_of(values) if isinstance(values[0], dict) else statistics.fmean(values)
+    return means
 
 
 def run_peer(name: str, peer: str, options: argparse.Namespace) -> Figures:
@@ -195,6 +213,7 @@ def parse_options() -> argparse.Namespace:
     add("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     add("--localizers", nargs="*", choices=LOCALIZERS, default=list(USUAL), help="default: trees and trees+unet")
     add("--peers", nargs="*", choices=PEERS, help="default: all, if there are --tools; none if none is named")
+    add("--seeds", metavar="N", type=int, default=3, help="the most seeds of a row with fewer than 50 cases")
     add("--seconds", metavar="S", type=float, help="the budget of a localizer with a network")
     add("--unet-seconds", metavar="S", type=float, default=300, help="the peer U-Net's training time")
     add("--config", metavar="FILE.toml", type=Path, help="settings in place of the automatic plan's")

@@ -43,7 +43,7 @@ MODEL_SETTINGS = {
     "scales": [0.6, 0.67, 0.75, 0.84, 0.94, 1.05, 1.18, 1.32],
     "cropped_share": 0.35,
     "mirroring": False,
-    "judge_steps": 8000,
+    "judge_steps": 3500,
     "precision_trees": 150,
     "precision_patches": 800,
     "lessons": 1200,

@@ -9,15 +9,15 @@ import SimpleITK as sitk
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.confidence.features import FEATURES
 from LandmarkCRFLib.crf.potentials.registry import BUILT_IN, REGISTERED
-from LandmarkCRFLib.data.phantoms import spine_phantom
 from LandmarkCRFLib.io import archive
+from Testing.appearance.chains.ladders import ladder
 from Testing.compatibility.answers import VERSIONS
 
 
 @pytest.fixture(scope="module")
-def entries(flat_model, tmp_path_factory):
+def entries(ladder_model, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "model.lcrf"
-    flat_model.save(path)
+    ladder_model.save(path)
     with zipfile.ZipFile(path) as file:
         return {name: file.read(name) for name in file.namelist()}
 
@@ -35,24 +35,27 @@ def with_array(entries, name, change):
     return entries | {name: content.getvalue()}
 
 
-def test_a_loaded_model_answers_the_same_and_holds_no_case_name(flat_model, flat_cases, entries, tmp_path):
-    image, _ = spine_phantom(100)
-    assert lcrf.load_model(written(tmp_path, entries)).predict(image).positions == flat_model.predict(image).positions
-    for secret in (flat_cases.cases[0].name, flat_cases.folder.name):
+def test_a_loaded_model_answers_the_same_and_holds_no_case_name(ladder_model, entries, tmp_path):
+    image, _ = ladder(100)
+    assert lcrf.load_model(written(tmp_path, entries)).predict(image).positions == ladder_model.predict(image).positions
+    for secret in ("ladder0", "ladders"):
         assert not any(secret.encode() in content for content in entries.values())
 
 
 @pytest.mark.parametrize(
     ("name", "change"),
     [
-        ("predictor/localizer/detector/offsets.npy", lambda a: np.full_like(a, 127)),
-        ("predictor/localizer/detector/offsets.npy", lambda a: a.astype(np.int64)),
+        ("predictor/localizer/others/detector/offsets.npy", lambda a: np.full_like(a, 127)),
+        ("predictor/localizer/others/detector/offsets.npy", lambda a: a.astype(np.int64)),
         ("predictor/precision/offsets.npy", lambda a: a - np.array([0, 1, 0, 0], np.int8)),
         ("predictor/precision/offsets.npy", lambda a: a - np.array([1, 0, 0, 0], np.int8)),
-        ("predictor/localizer/detector/leaves.npy", lambda a: a * np.nan),
-        ("predictor/localizer/classifier/weights-1.npy", lambda a: a * 1e30),
-        ("predictor/localizer/classifier/biases-0.npy", lambda a: a.astype(float)),
-        ("predictor/localizer/classifier/offsets.npy", lambda a: 3 * a),
+        ("predictor/localizer/others/detector/leaves.npy", lambda a: a * np.nan),
+        ("predictor/localizer/others/classifier/weights-1.npy", lambda a: a * 1e30),
+        ("predictor/localizer/others/classifier/biases-0.npy", lambda a: a.astype(float)),
+        ("predictor/localizer/others/classifier/offsets.npy", lambda a: 3 * a),
+        ("predictor/localizer/follower/network/planes.npy", lambda a: a + 5),
+        ("predictor/localizer/namer/local/points.npy", lambda a: a * 1e9),
+        ("predictor/localizer/namer/trees/offsets.npy", lambda a: np.full_like(a, 127)),
         ("predictor/crf/field/0/cliques.npy", lambda a: a + 100),
         ("predictor/crf/field/0/cliques.npy", lambda a: a * 0),
         ("predictor/crf/field/weights.npy", lambda a: a.astype(object)),
@@ -104,9 +107,9 @@ def parts_of(component, path=""):
 
 
 def answers(model):
-    image, truth = spine_phantom(104)
+    image, truth = ladder(104)
     noisy = sitk.AdditiveGaussianNoise(image, 25, seed=1)
-    results = [model.predict(image), model.predict(noisy).resolve({"L3-L4": truth["L4-L5"]})]
+    results = [model.predict(image), model.predict(noisy).resolve({"a2": truth["a1"]})]
     return [(each.positions, each.confidence) for result in results for each in (result, *result.alternatives())]
 
 
@@ -125,10 +128,10 @@ def test_any_part_of_a_later_version_asks_for_an_update(entries, tmp_path):
             lcrf.load_model(written(tmp_path, later))
 
 
-def test_no_answer_depends_on_the_stored_plan(flat_model, entries, tmp_path):
+def test_no_answer_depends_on_the_stored_plan(ladder_model, entries, tmp_path):
     other = {"spacing": 9, "radius": 1, "margin": 50, "tail": 1, "scales": [2], "search_rotation": 90, "hypotheses": 1}
     changed = with_fields(entries, "plan", lambda fields: fields.update(other))
-    assert answers(lcrf.load_model(written(tmp_path, changed))) == answers(flat_model)
+    assert answers(lcrf.load_model(written(tmp_path, changed))) == answers(ladder_model)
 
 
 @pytest.mark.parametrize(
@@ -136,9 +139,13 @@ def test_no_answer_depends_on_the_stored_plan(flat_model, entries, tmp_path):
     [
         ("", "alternative_penalties", []),
         ("/preprocessing", "clipped_one_in", 10),
-        ("/localizer", "logit_weight", 0.1),
-        ("/localizer/detector", "cascade", [[1, 0, 1]]),
-        ("/localizer/classifier", "max_shift", 0),
+        ("/localizer/others", "logit_weight", 0.1),
+        ("/localizer/follower", "peaks", 1),
+        ("/localizer/namer", "local_weight", 0.1),
+        ("/localizer/namer/levels", "size_power", None),
+        ("/crf/chains", "pinned_step_factor", 0),
+        ("/localizer/others/detector", "cascade", [[1, 0, 1]]),
+        ("/localizer/others/classifier", "max_shift", 0),
         ("/crf", "distinct_distance", 100),
         ("/crf/field", "max_unary_energy", 0.1),
         ("/precision", "mean_shift_steps", 1),
@@ -146,17 +153,21 @@ def test_no_answer_depends_on_the_stored_plan(flat_model, entries, tmp_path):
         ("/confidence/features", "names", FEATURES[::-1]),
     ],
 )
-def test_the_answers_follow_the_stored_constants(flat_model, entries, tmp_path, part, field, value):
+def test_the_answers_follow_the_stored_constants(ladder_model, entries, tmp_path, part, field, value):
     changed = with_fields(entries, f"predictor{part}", lambda fields: fields.update({field: value}))
-    assert answers(lcrf.load_model(written(tmp_path, changed))) != answers(flat_model)
+    assert answers(lcrf.load_model(written(tmp_path, changed))) != answers(ladder_model)
 
 
-def test_the_stored_feature_planes_are_used_and_must_be_known(flat_model, entries, tmp_path):
+def test_the_stored_feature_planes_are_used_and_must_be_known(ladder_model, entries, tmp_path):
     def with_planes(change):
-        changed = with_fields(entries, "predictor/localizer/detector/planes", lambda fields: change(fields["planes"]))
+        changed = entries
+        for part in ("follower/trees", "namer/trees", "others/detector"):
+            changed = with_fields(
+                changed, f"predictor/localizer/{part}/planes", lambda fields: change(fields["planes"])
+            )
         return lcrf.load_model(written(tmp_path, changed))
 
-    assert answers(with_planes(lambda planes: planes[2].__setitem__(1, 5))) != answers(flat_model)
+    assert answers(with_planes(lambda planes: planes[2].__setitem__(1, 5))) != answers(ladder_model)
     with pytest.raises(lcrf.InputError, match="feature planes"):
         with_planes(list.reverse)
 

@@ -61,11 +61,13 @@ def test_one_button_localizes(localized, expected):
 
 def test_nothing_can_be_pressed_too_early(user):
     enabled = [button.text() for button in user.window.findChildren(QtWidgets.QPushButton) if button.isEnabled()]
-    assert [text for text in enabled if text not in ("Cancel", "Next alternative", "Close")] == [
+    assert [
+        text for text in enabled if text not in ("Cancel", "Shift up", "Shift down", "Next alternative", "Close")
+    ] == [
         "Try an example",
         "Reinstall packages",
     ]
-    assert not user["cancelButton"].isVisible() and not user["alternativeButton"].isVisible()
+    assert not user["cancelButton"].isVisible() and not user["modelFrame"].isVisible()
 
 
 def test_a_row_centres_the_views_and_shows_its_heatmap(localized, expected):

@@ -265,6 +265,8 @@ def test_a_landmark_of_one_patient_is_found_and_lets_no_held_out_case_train_the_
         writer.writeheader()
         writer.writerows(table)
     model = lcrf.train(lcrf.read_dataset(folder), settings={"effort": 0.2})
+    assert model.predict(cases[0][0]).positions["L5-S1"] == pytest.approx(cases[0][1]["L5-S1"], abs=2)
+    model = lcrf.train(lcrf.read_dataset(folder), settings={"effort": 0.2, "chains": False})
     taught = model.localizer.classifier.seen.sum(0)
     assert dict(zip(model.names, taught, strict=True)) == dict.fromkeys(model.names, 3) | {"L5-S1": 2}
     assert model.predict(cases[0][0]).positions["L5-S1"] == pytest.approx(cases[0][1]["L5-S1"], abs=2)

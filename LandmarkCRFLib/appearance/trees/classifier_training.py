@@ -79,7 +79,7 @@ def _sample_addresses(views: TrainingViews, peaks: np.ndarray, size: int, random
     if (found := peaks >= 0).any():
         chances = 1 / (1 + np.nonzero(found)[-1])
         addresses.append(random.choice(peaks[found], int(0.35 * size), p=chances / chances.sum()))
-    for share, sigma in ((0.45, TARGET_SIGMA), (0.15, 4.0)):
+    for share, sigma in ((0.45, TARGET_SIGMA), (0.15, 4.0)) if len(placed) else ():
         slots, landmarks = random.choice(placed, int(share * size), p=rarity / rarity.sum()).T
         addresses.append(views.sample_near(slots, views.points[slots, landmarks], sigma, random))
     return np.sort(np.concatenate(addresses))

@@ -10,13 +10,12 @@ import SimpleITK as sitk
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.evaluation.inspection import graph_of
 from LandmarkCRFLib.model.predictor import Predictor
-from Testing.appearance.chains.ladders import ANNOTATED, STEP, ladder, name, write_ladders
+from Testing.appearance.chains.ladders import ANNOTATED, STEP, ladder, name
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    cases = lcrf.read_dataset(write_ladders(tmp_path_factory.mktemp("ladders"), 12))
-    return lcrf.train(cases, settings={"effort": 0.2, "spacing": 2.5, "mirroring": False})
+def model(ladder_model):
+    return ladder_model
 
 
 @pytest.fixture(scope="module")

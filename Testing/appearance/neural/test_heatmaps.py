@@ -38,7 +38,7 @@ def test_peaks_come_between_cells_with_their_share_of_the_chance(shape):
     logits = np.log(bells[0] / bells[0].sum() + 3 * bells[1] / bells[1].sum()).astype(np.float32)
     view = View(shape, np.full(len(shape), 10.0), 2 * np.eye(len(shape)))
     heatmaps = Heatmaps(np.array([logits, logits - 20]), view, NetworkConfig(2, 1, 2.0, 2, 0, shape, (8,), 1, 4, 1))
-    positions, odds = heatmaps.hypotheses(4)
+    positions, odds, _ = heatmaps.hypotheses(4)
     assert positions[0, :2] == pytest.approx(view.to_frame(peaks[::-1]), abs=0.1)
     assert expit(odds[0, :2, 0]) == pytest.approx([0.6, 0.2], abs=0.03)
     assert np.isnan(positions[:, 2:]).all() and np.isnan(odds[:, 2:]).all()
