@@ -77,7 +77,7 @@ MODEL_CARD = CARD | {
     "description": "Finds the disc centres from L5-S1 to T11-T12 in a volume or a middle slice. It counts from the "
     "sacrum, so check the levels where that is transitional or out of view. For research only.",
     "accuracy": "Trained without SPIDER's test patients, it gets all five lumbar discs right in 52 of their 53 T2 and "
-    "45 of their 46 T1 slices. At other sites: 17 of 17 volumes counted right; a mean error of 1.8 mm in two more.",
+    "45 of their 46 T1 slices. At other sites: 17 of 17 volumes counted right; a mean error of 1.5 mm in two more.",
 }
 SEGMENTER_CARD = CARD | {
     "description": "Outlines the discs from L5-S1 to T11-T12 in a volume or a middle slice. For research only.",

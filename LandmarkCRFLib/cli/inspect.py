@@ -71,7 +71,7 @@ def _inspect_model(model_file: Path, output: Path | None, uai: Path | None, spac
         _write_plan_and_picture(destination, model)
         header = ["kind", "weight", "missing_energy", "landmark_1", "landmark_2", "landmark_3"]
         rows = [
-            [each.kind, each.weight, each.missing_energy, *[*(model.names[k] for k in each.members), "", ""][:3]]
+            [each.kind, each.weight, each.missing_energy, *[*(graph.names[k] for k in each.members), "", ""][:3]]
             for each in graph.potentials
         ]
         destination.write(POTENTIALS, table_text([header, *rows]))
@@ -79,6 +79,8 @@ def _inspect_model(model_file: Path, output: Path | None, uai: Path | None, spac
             save_graph(path, graph)
 
     _print_card(model_file, model, "landmark")
+    for chain in model.chains:
+        click.echo(one_line(f"Chain, upwards: {', '.join(' + '.join(member) for member in chain)}"))
     if not model.card.expected:  # a file of the first release
         click.echo(expectation(model))
     click.echo(f"\n{model.plan.describe()}\n\n{graph.describe()}")

@@ -14,15 +14,15 @@ RADIUS = 10  # mm, or pixels without a pixel size, as in the benchmarks
 # By data set: how many of its first training cases are used, the effort, and each figure's (limit, measured value).
 CUTS = {
     "ceph": (10, 1, {"success": (99.2, 99.6), "mean_error": (1.55, 1.49), "within_2": (76.0, 77.9)}),
-    "teeth": (20, 0.2, {"success": (79.5, 81.6), "absent_recognized": (74.0, 79.7), "mean_error": (5.9, 5.5)}),
+    "teeth": (20, 0.2, {"success": (79.5, 81.2), "absent_recognized": (77.0, 82.8), "mean_error": (5.9, 5.57)}),
     "scoliosis": (
         20,
         0.2,
-        {"success": (39.5, 43.1), "present_returned": (94.0, 96.0), "mean_error_of_hits": (5.3, 5.12)},
+        {"success": (41.0, 44.5), "present_returned": (97.0, 99.3), "mean_error_of_hits": (5.2, 4.98)},
     ),
-    "vertebrae": (6, 1, {"success": (100.0, 100.0), "mean_error": (1.2, 1.08)}),
+    "vertebrae": (6, 0.5, {"success": (100.0, 100.0), "mean_error": (1.15, 1.0)}),
 }
-DISCS = {"success": (85.0, 87.5), "present_returned": (94.5, 97.2), "mean_error_of_hits": (1.55, 1.45)}
+DISCS = {"success": (91.0, 95.4), "present_returned": (96.0, 98.4), "mean_error_of_hits": (1.62, 1.52)}
 
 
 def broken_limits(report, limits):
@@ -49,5 +49,5 @@ def test_a_few_training_cases(name, tmp_path):
 @pytest.mark.needs_shared("data/discs")
 def test_discs_in_all_four_folds():
     """One miscounted spine costs two points, so a single fold would be too coarse."""
-    report = lcrf.cross_validate(lcrf.read_dataset(DATA / "discs"), folds=4, radius=RADIUS)
+    report = lcrf.cross_validate(lcrf.read_dataset(DATA / "discs"), folds=4, radius=RADIUS, settings={"effort": 0.3})
     assert broken_limits(report, DISCS) == []

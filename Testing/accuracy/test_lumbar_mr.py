@@ -29,7 +29,7 @@ def test_every_volume_is_counted_right(model):
 def test_whole_discs_are_found_and_outlined(model):
     dataset = lcrf.read_dataset(DATA / "whole")
     report = lcrf.evaluate(model, dataset, 10)
-    assert report.overall.success == 100 and report.overall.mean_error < 2.2
+    assert report.overall.success == 100 and report.overall.mean_error < 1.8
     assert lcrf.evaluate_segmenter(lcrf.load_segmenter("lumbar-mr"), dataset, report).mean("predicted").dice > 0.87
 
 
