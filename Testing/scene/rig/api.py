@@ -27,11 +27,12 @@ class ClassApi:
             self.members |= {method.partition("(")[0] for method in methods} | set(entry["properties"])
             (name,) = entry["bases"]
         self.base = getattr(QtWidgets, name, None)
+        # Read now: PySide can invalidate a class's meta object for good when it deletes an instance that returned it.
+        if meta := getattr(self.base, "staticMetaObject", None):
+            self.members |= {meta.property(index).name() for index in range(meta.propertyCount())}
 
     def has(self, member):
-        if not API or member in self.members or hasattr(self.base, member):
-            return True
-        return self.base.staticMetaObject.indexOfProperty(member) >= 0
+        return not API or member in self.members or hasattr(self.base, member)
 
     def require(self, member):
         if not self.has(member):
