@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 from PySide6 import QtWidgets
@@ -17,6 +18,13 @@ def _without_names(signature):
     return f"{name}({','.join(kinds)})"
 
 
+@cache
+def _qt_properties(qt_class):
+    """Read once, on import: later in a long run, PySide may report a class's meta object as deleted."""
+    meta = getattr(qt_class, "staticMetaObject", None)
+    return {meta.property(index).name() for index in range(meta.propertyCount())} if meta else set()
+
+
 class ClassApi:
     def __init__(self, name):
         self.name, self.members, self.signals = name, set(), set()
@@ -27,9 +35,7 @@ class ClassApi:
             self.members |= {method.partition("(")[0] for method in methods} | set(entry["properties"])
             (name,) = entry["bases"]
         self.base = getattr(QtWidgets, name, None)
-        # Read now: PySide can invalidate a class's meta object for good when it deletes an instance that returned it.
-        if meta := getattr(self.base, "staticMetaObject", None):
-            self.members |= {meta.property(index).name() for index in range(meta.propertyCount())}
+        self.members |= _qt_properties(self.base)
 
     def has(self, member):
         return not API or member in self.members or hasattr(self.base, member)
