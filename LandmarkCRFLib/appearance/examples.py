@@ -25,7 +25,7 @@ class Example:
         """With the annotations of the variables of `chains`."""
         if not chains.has_groups:
             return self
-        return replace(self, points=chains.centres(self.points), known=chains.mean(self.known) >= 0.5)
+        return replace(self, points=chains.centres(self.points), known=chains.half_marked(self.known))
 
 
 class Hypotheses(NamedTuple):

@@ -21,7 +21,7 @@ class ChainsConfig(Schema, frozen=True):
     FORMAT = "chains"
 
     pooled: bool  # whether the localizer proposes whole members; else every landmark is a variable
-    pinned_step_factor: Annotated[float, Meta(ge=0)] = 6.0  # on the `step` weights of a chain with a placed pin
+    pinned_step_factor: Annotated[float, Meta(ge=0)] = 6.0  # on a chain's own potentials, if it has a pin
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +94,10 @@ class Chains:
     def mean(self, values: np.ndarray) -> np.ndarray:
         """The mean of `values` (..., landmark) over each variable's landmarks."""
         return values @ self._membership.T / self._membership.sum(1) if self.has_groups else values
+
+    def half_marked(self, marks: np.ndarray) -> np.ndarray:
+        """Marks the variables of which `marks` (..., landmark) marks at least half the landmarks."""
+        return self.mean(marks) >= 0.5
 
     def centres(self, points: np.ndarray) -> np.ndarray:
         """The variables' positions for `points` (..., landmark, axis); NaN unless half their landmarks are placed."""

@@ -28,12 +28,8 @@ class SliceEvidence(NamedTuple):
         positions, logits, field_of_views, vectors = zip(*self.slices, strict=True)
         joined = None if vectors[0] is None else np.concatenate(vectors, 1)
         every = Hypotheses(np.concatenate(positions, 1), np.concatenate(logits, 1), joined)
-        scores, rows, order, usable = (
-            np.nan_to_num(every.logits.mean(-1), nan=-np.inf),
-            np.arange(len(every.logits)),
-            [],
-            [],
-        )
+        scores, rows = np.nan_to_num(every.logits.mean(-1), nan=-np.inf), np.arange(len(every.logits))
+        order, usable = [], []
         for _ in range(positions[0].shape[1]):
             order.append(scores.argmax(1))
             usable.append(np.isfinite(scores[rows, order[-1]]))

@@ -13,9 +13,8 @@ def imputable_landmarks(held_out: OutOfFold) -> np.ndarray:
     Where it hardly ever invents, a landmark gets the benefit of the doubt. Where landmarks do go missing inside the
     image, as teeth do, it needs clear evidence. The refinement mode "refine" marks all.
     """
-    imputed = np.array([estimate.imputed for estimate in held_out.estimates]) & (
-        held_out.chains.mean(held_out.known) >= 0.5
-    )
+    known = held_out.chains.half_marked(held_out.known)
+    imputed = np.array([estimate.imputed for estimate in held_out.estimates]) & known
     present = np.isfinite(held_out.chains.centres(held_out.truths)[..., 0])
     found, invented, prior = (imputed & present).sum(0), (imputed & ~present).sum(0), _OVERLOOKED * present.sum(0)
     helps = found + prior > invented if invented.sum() < prior.sum() else found > 2 * invented + 2

@@ -29,8 +29,8 @@ class MemberTruth:
         self.centres = np.array(
             [view.to_grid(chains.centres(each.points)[members.variables]) for view, each, _ in frames]
         )
-        is_visible = chains.mean(np.isfinite(views.points[..., 0]))[:, members.variables] >= 0.5
-        known = chains.mean(views.known)[:, members.variables] >= 0.5
+        is_visible = chains.half_marked(np.isfinite(views.points[..., 0]))[:, members.variables]
+        known = chains.half_marked(views.known)[:, members.variables]
         self.views = views.with_points(np.where(is_visible[..., None], self.centres, np.nan), known)
         self.parts = np.where(members.landmarks[..., None] >= 0, points[:, members.landmarks], np.nan)
         steps = self.centres[:, members.neighbours] - self.centres[:, :, None]

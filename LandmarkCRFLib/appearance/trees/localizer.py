@@ -127,10 +127,8 @@ class TreeLocalizer(Localizer):
     def heatmap(self, image: WorkingImage, landmark: int) -> tuple[np.ndarray, View]:
         """The sigmoid of the joined logit at the grid points that pass the cascade, and zero elsewhere."""
         features = self.detector.features(image)
-        (buffer, _, view, _), addresses = (
-            features,
-            self.detector.likeliest(features, landmark, self.config.heatmap_points),
-        )
+        buffer, view = features.buffer, features.view
+        addresses = self.detector.likeliest(features, landmark, self.config.heatmap_points)
         logits = mean_response(buffer.data, buffer.strides, self.detector.trees.at(landmark), addresses)[:, 0]
         if self.classifier.has_seen(None)[landmark]:
             by_classifier = self.classifier.classify(buffer, addresses, None, np.full(len(addresses), landmark))[0]

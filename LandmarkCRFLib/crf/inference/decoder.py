@@ -160,13 +160,13 @@ class Decoder:
 
         With the weights as learned, without pins, a chain would skip a member to get back to its own count.
         """
-        counted = np.concatenate([[], *(run.ravel() for run in self.chains.runs if held[run].any())])
-        weights = field.weights.copy()
+        counted = [run.ravel() for run in self.chains.runs if held[run].any()]
+        if not counted:
+            return field
+        weights, factor = field.weights.copy(), self.chains.config.pinned_step_factor
         for terms, span in field.spans():
-            if terms.potential.CHAIN_GAPS and len(counted):
-                weights[span] *= np.where(
-                    np.isin(terms.cliques[:, 0], counted), self.chains.config.pinned_step_factor, 1
-                )
+            if terms.potential.CHAIN_GAPS:
+                weights[span] *= np.where(np.isin(terms.cliques[:, 0], np.concatenate(counted)), factor, 1)
         return field.reweighted(weights, field.missing)
 
     def _least_energy(self, field: Field, evidence: Evidence, pinned: np.ndarray, constraints: np.ndarray) -> Estimate:
