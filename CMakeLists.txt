@@ -62,6 +62,9 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/appearance/neural/training.py
     LandmarkCRFLib/appearance/plan.py
     LandmarkCRFLib/appearance/precision/__init__.py
+    LandmarkCRFLib/appearance/precision/filter_training.py
+    LandmarkCRFLib/appearance/precision/filters.py
+    LandmarkCRFLib/appearance/precision/patches.py
     LandmarkCRFLib/appearance/precision/stage.py
     LandmarkCRFLib/appearance/precision/training.py
     LandmarkCRFLib/appearance/protocol.py

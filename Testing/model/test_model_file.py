@@ -149,6 +149,7 @@ def test_no_answer_depends_on_the_stored_plan(ladder_model, entries, tmp_path):
         ("/crf", "distinct_distance", 100),
         ("/crf/field", "max_unary_energy", 0.1),
         ("/precision", "mean_shift_steps", 1),
+        ("/precision/filters", "sharpness", 1),
         ("/confidence/features", "neighbourhood", 0.5),
         ("/confidence/features", "names", FEATURES[::-1]),
     ],

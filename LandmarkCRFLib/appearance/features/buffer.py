@@ -64,8 +64,11 @@ class FeatureBuffer:
 
     def planes_of(self, slot: int) -> np.ndarray:
         """A writable view (plane, z, y, x) of a slot, with its padding."""
-        start = int(self.start(slot))
-        return self.data[start : start + self.slot_bytes].reshape(self.plane_count, *self.padded)
+        return np.asarray(self.all_planes()[slot])
+
+    def all_planes(self) -> np.ndarray:
+        """`planes_of` every slot, as (slot, plane, z, y, x)."""
+        return self.data[self.margin :].reshape(-1, self.plane_count, *self.padded)
 
 
 class FeatureMap(NamedTuple):

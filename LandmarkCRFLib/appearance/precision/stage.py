@@ -1,9 +1,9 @@
-"""Applies the precision stage: trees at the grid points around a landmark vote for the offset to its true position.
+"""Applies the precision stage: trees around a landmark vote for its offset, and correlation filters correct that.
 
 It sees one landmark at a time and has no shape model; by its title, US patent 9,928,443 covers that combination.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -13,11 +13,11 @@ from ...components import Component, Schema
 from ...kernels import kernel
 from ...parallel import parallel_map, shares
 from ..boosting.ensemble import Trees, fold_range, load_trees, mean_response, pick, pick_folds
-from ..features.buffer import FeatureBuffer
-from ..features.planes import FeaturePlanes, compute_planes
+from ..features.planes import FeaturePlanes
 from ..protocol import ModelShape
-from ..view import View, interpolate
 from ..working_image import Length, WorkingImage
+from .filters import Filters
+from .patches import PatchGrid
 
 Spacings = Annotated[tuple[Length, ...], Meta(min_length=1, max_length=4)]
 PatchReach = Annotated[int, Meta(ge=2, le=40)]
@@ -48,12 +48,9 @@ class PrecisionConfig(Schema, frozen=True):
         steps = np.indices((2 * half + 1,) * dimension).reshape(dimension, -1).T - half
         return steps[(steps.sum(1) % 2 == 0) & (np.linalg.norm(steps, axis=1) <= half + self.voter_slack)]
 
-    def new_buffer(
-        self, slots: int, planes: FeaturePlanes, image: WorkingImage
-    ) -> tuple[FeatureBuffer, tuple[int, ...]]:
-        """An empty buffer for patches of images like `image`, and a patch's shape."""
-        shape = (2 * self.half_width + 1,) * len(image.corner)
-        return FeatureBuffer(slots, planes, image.channels, shape, (0,) * len(shape)), shape
+    def grid(self, planes: FeaturePlanes, level: int) -> PatchGrid:
+        """That of the trees' patches on that level."""
+        return PatchGrid(planes, level + 1, self.spacings[level], 2 * self.half_width + 1)
 
 
 @dataclass(frozen=True)
@@ -64,9 +61,11 @@ class PrecisionStage:
     gains: np.ndarray  # (landmark, level): the share of that level's correction that is applied
     config: PrecisionConfig
     planes: FeaturePlanes
+    filters: tuple[Filters, ...] = ()  # without each fold, which are not stored, and last of all cases; or none
+    filter_gains: np.ndarray | None = None  # (landmark,)
 
     def apply(self, image: WorkingImage, points: np.ndarray, fold: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Correct `points` (landmark, axis) level by level. Rows of NaN stay so.
+        """Correct `points` (landmark, axis) level by level, and then by the filters. Rows of NaN stay so.
 
         Returns:
             The corrected points, and each one's `vote` scatter as the mean over the levels.
@@ -79,6 +78,9 @@ class PrecisionStage:
                 offsets, spread = self.vote(image, level, landmarks, points[landmarks], fold)
                 points[landmarks] += spacing * self.gains[landmarks, level, None] * offsets
                 scatter[landmarks] += spread / len(spacings)
+            if self.filter_gains is not None and len(landmarks := landmarks[self.filter_gains[landmarks] > 0]):
+                offsets = self.filters[-1 if fold is None else fold].offsets(image, landmarks, points[landmarks])
+                points[landmarks] += self.filter_gains[landmarks, None] * offsets
 
         parallel_map(correct, [placed[some] for some in shares(len(placed))])
         return points, scatter
@@ -87,16 +89,11 @@ class PrecisionStage:
         self, image: WorkingImage, level: int, landmarks: np.ndarray, points: np.ndarray, fold: int | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """For `landmarks` at `points`, the mode of one level's votes and their mean distance from it, in grid steps."""
-        config, dimension = self.config, points.shape[1]
-        voters, source = config.voters(dimension), image.levels[level + 1]
-        buffer, shape = config.new_buffer(1, self.planes, image)
-        patch = View.around(np.zeros(dimension), shape, config.spacings[level] * np.eye(dimension))
-        affine, bounds = patch.in_pixels(image, level + 1)
-        affines = np.repeat(affine[None], len(points), 0)
-        affines[:, -dimension:, 3] += (points @ image.inverse_edges.T * source.size)[:, ::-1]
+        config = self.config
+        voters, buffer = config.voters(points.shape[1]), config.grid(self.planes, level).read(image, points)
         offsets = _predict_offsets(
-            source.pixels, affines, bounds, buffer.quantization, buffer.planes_of(0), buffer.strides, self.trees,
-            landmarks, level, fold_range(fold, self.trees.leaves.shape[2]), buffer.flat(config.half_width + voters),
+            buffer.all_planes(), buffer.strides, self.trees, landmarks, level,
+            fold_range(fold, self.trees.leaves.shape[2]), buffer.flat(config.half_width + voters),
         )  # fmt: skip
         votes = voters + offsets
         modes = votes.mean(1, keepdims=True)
@@ -108,8 +105,11 @@ class PrecisionStage:
 
     def save(self) -> Component:
         """The stored form."""
-        arrays = self.trees.arrays() | {"gains": self.gains}
-        return Component.of(self.config, arrays, {"planes": Component.of(self.planes)})
+        parts = {"planes": Component.of(self.planes)}
+        if self.filter_gains is not None:
+            stored = self.filters[-1].save()
+            parts["filters"] = replace(stored, arrays={**stored.arrays, "gains": self.filter_gains})
+        return Component.of(self.config, self.trees.arrays() | {"gains": self.gains}, parts)
 
     @classmethod
     def load(cls, stored: Component, shape: ModelShape) -> "PrecisionStage":
@@ -117,16 +117,16 @@ class PrecisionStage:
         config, planes = stored.config(PrecisionConfig), FeaturePlanes.load(stored.parts["planes"], shape.dimension)
         leading, reach = (shape.landmarks, len(config.spacings)), (config.reach,) * shape.dimension
         trees = load_trees(stored, (*leading, None), shape.dimension, planes.count(shape.channels), reach)
-        return cls(trees, stored.array("gains", "f", *leading), config, planes)
+        stage = cls(trees, stored.array("gains", "f", *leading), config, planes)
+        if filters := stored.parts.get("filters"):
+            gains = filters.array("gains", "f", shape.landmarks)
+            return replace(stage, filters=(Filters.load(filters, shape, planes),), filter_gains=gains)
+        return stage
 
 
 @kernel
 def _predict_offsets(
-    pixels: np.ndarray,
-    affines: np.ndarray,
-    bounds: np.ndarray,
-    quantization: np.ndarray,
-    planes: np.ndarray,
+    patches: np.ndarray,
     strides: np.ndarray,
     trees: Trees,
     landmarks: np.ndarray,
@@ -134,13 +134,12 @@ def _predict_offsets(
     folds: tuple[int, int],
     addresses: np.ndarray,
 ) -> np.ndarray:
-    """Compute each landmark's patch and evaluate its trees. In one kernel, or threads would queue for the GIL."""
+    """The offsets (landmark, address, axis) that each landmark's trees predict in its patch."""
     dimension = trees.leaves.shape[-1]
     offsets = np.empty((len(landmarks), len(addresses), dimension), np.float32)
     for row, landmark in enumerate(landmarks):
-        values, inside = interpolate(pixels, affines[row], bounds, (1.0, 1.0, 0.0), planes.shape[1:])
-        compute_planes(values, inside, dimension, quantization, planes)
-        found = mean_response(planes.ravel(), strides, pick_folds(pick(pick(trees, landmark), level), folds), addresses)
+        own = pick_folds(pick(pick(trees, landmark), level), folds)
+        found = mean_response(patches[row].ravel(), strides, own, addresses)
         for voter in range(len(addresses)):
             for axis in range(dimension):
                 offsets[row, voter, axis] = found[voter, axis]

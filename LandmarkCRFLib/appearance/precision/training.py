@@ -1,23 +1,30 @@
 """Trains the precision stage on augmented patches around the annotations."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from ...parallel import parallel_map
-from ...progress import Progress
+from ...progress import Progress, part
 from ..augmentation import Augmentation
 from ..boosting.booster import Booster, BoostingSettings
 from ..boosting.ensemble import Trees, stack
 from ..examples import Example, HeldOut
 from ..features.planes import FeaturePlanes
-from ..view import View
+from .filter_training import train_filters
+from .filters import Filters
 from .stage import PrecisionConfig, PrecisionStage
 
+_Correction = Callable[[Example, np.ndarray, np.ndarray], np.ndarray]
+"""From a held-out example, some landmarks and their positions to their offsets."""
+
 _ROUND = 20
+_TOLERANCE = 0.18  # over the number of patients
+_MIN_FILTER_GAIN = 0.15  # less is not worth its time
+_FEW_LANDMARKS = 20  # with more, their filters share the patches of so many
 
 
 @dataclass(frozen=True)
@@ -36,19 +43,21 @@ class PrecisionPlan:
 def train_precision(
     examples: Sequence[Example], held_out: Sequence[HeldOut], plan: PrecisionPlan, seed: int, progress: Progress
 ) -> PrecisionStage:
-    """Grow the trees on those `examples` that have fine levels, and fit the gains on `held_out` hypotheses."""
-    examples = [example for example in examples if example.image.has_fine_levels]
-    (count, dimension), levels = examples[0].points.shape, len(plan.config.spacings)
+    """Fit the trees and filters on those `examples` that have fine levels, and the gains on `held_out` hypotheses."""
+    examples, spacings = [example for example in examples if example.image.has_fine_levels], plan.config.spacings
+    (count, dimension), levels = examples[0].points.shape, len(spacings)
     planes = FeaturePlanes.default(dimension)
     ensembles = parallel_map(
         lambda task: _grow_folds(examples, plan, planes, *task, np.random.default_rng([seed, 2, *task])),
         itertools.product(range(count), range(levels)),
-        progress,
+        part(progress, 0, 0.8),
         "Training the precision stage",
     )
     stage = PrecisionStage(stack(ensembles, count, levels), np.ones((count, levels)), plan.config, planes)
+    patches = max(round(plan.patches * min(1, _FEW_LANDMARKS / count)), min(plan.patches, 30))
+    filters = train_filters(examples, spacings, plan.augmentation, patches, plan.folds, seed, part(progress, 0.8, 1))
     views = [view for view in held_out if view.example.image.has_fine_levels]
-    return replace(stage, gains=_fit_gains(stage, views[: int(np.clip(3000 // count, 24, plan.patches // 4 + 24))]))
+    return _with_gains(stage, filters, views[: int(np.clip(3000 // count, 24, plan.patches // 4 + 24))])
 
 
 def _grow_folds(
@@ -59,22 +68,15 @@ def _grow_folds(
     level: int,
     random: np.random.Generator,
 ) -> Trees:
-    showing = [example for example in examples if np.isfinite(example.points[landmark, 0])]
     config, dimension = plan.config, examples[0].points.shape[1]
-    if not showing:
+    buffer, truths, folds = config.grid(planes, level).draw(
+        examples, landmark, plan.patches, plan.augmentation, 0.5, random
+    )
+    if not len(folds):
         nodes = (plan.folds, plan.trees, 2**plan.depth - 1)
         leaves = np.zeros((*nodes[:2], nodes[2] + 1, dimension), np.float32)
         return Trees(np.zeros((*nodes, 2, 4), np.int8), np.zeros(nodes, np.int8), leaves)
-    chosen = [showing[k] for k in np.resize(random.permutation(len(showing)), plan.patches)]
-    buffer, shape = config.new_buffer(len(chosen), planes, examples[0].image)
-    truths = random.uniform(-0.5, 0.5, (len(chosen), dimension))  # from each patch's centre
-    for slot, example in enumerate(chosen):
-        steps = config.spacings[level] * plan.augmentation.linear_map(dimension, random)
-        origin = example.points[landmark] - steps @ (config.half_width + truths[slot])
-        buffer.fill(
-            slot, example.image, level + 1, View(shape, origin, steps, None, plan.augmentation.intensity(random))
-        )
-    folds, reach = np.array([example.fold for example in chosen]), (config.reach,) * dimension
+    reach = (config.reach,) * dimension
     settings = BoostingSettings(plan.depth, reach, logistic=False, learning_rate=0.09, split_samples=1000, l2=10.0)
     ensembles = []
     for fold in range(plan.folds):
@@ -90,24 +92,34 @@ def _grow_folds(
     return stack(ensembles, plan.folds)
 
 
-def _fit_gains(stage: PrecisionStage, views: Sequence[HeldOut]) -> np.ndarray:
-    """The gains of least held-out error. A finer level helps a corner, and harms the centre of a large body."""
+def _with_gains(stage: PrecisionStage, filters: Sequence[Filters], views: Sequence[HeldOut]) -> PrecisionStage:
+    """With the gains of least held-out error. A finer level helps a corner, and harms the centre of a large body."""
     spacings, truths = stage.config.spacings, np.array([view.points for view in views])
     points = np.array([view.likeliest_within(spacings[0] * stage.config.window * 1.5) for view in views])
-    gains, options = np.ones_like(stage.gains), np.linspace(1, 0, 11)
+    options, patients = np.linspace(1, 0, 11), len({view.example.patient for view in views})
 
-    def correction(index: int, level: int) -> np.ndarray:
-        placed, example = np.flatnonzero(np.isfinite(points[index, :, 0])), views[index].example
-        offsets = np.zeros_like(truths[index])
-        if len(placed):
-            offsets[placed] = stage.vote(example.image, level, placed, points[index, placed], example.fold)[0]
-        return offsets * spacings[level]
+    def fit_and_apply(correction: _Correction, tolerance: float = 0.0) -> np.ndarray:
+        """Each landmark's largest gain whose error exceeds the least by at most the share `tolerance`."""
 
-    for level in range(len(spacings)):
-        offsets = np.array(parallel_map(partial(correction, level=level), range(len(views))))
+        def offsets_in(index: int) -> np.ndarray:
+            placed, offsets = np.flatnonzero(np.isfinite(points[index, :, 0])), np.zeros_like(truths[index])
+            if len(placed):
+                offsets[placed] = correction(views[index].example, placed, points[index, placed])
+            return offsets
+
+        offsets = np.array(parallel_map(offsets_in, range(len(views))))
         errors = np.nansum(np.linalg.norm(points - truths + options[:, None, None, None] * offsets, axis=-1), 1)
         # Shrinkage towards all landmarks' errors, which is weaker the more patients there are.
-        shared = errors.mean(1, keepdims=True) * 20 / len({view.example.patient for view in views})
-        gains[:, level] = options[(errors + shared).argmin(0)]
-        points += gains[:, level, None] * offsets
-    return gains
+        errors += errors.mean(1, keepdims=True) * 20 / patients
+        gains = options[(errors <= (1 + tolerance) * errors.min(0)).argmax(0)]
+        points[:] += gains[:, None] * offsets
+        return np.asarray(gains)
+
+    def by_trees(level: int, example: Example, landmarks: np.ndarray, places: np.ndarray) -> np.ndarray:
+        return spacings[level] * stage.vote(example.image, level, landmarks, places, example.fold)[0]
+
+    gains = np.column_stack([fit_and_apply(partial(by_trees, level)) for level in range(len(spacings))])
+    # A filter of few patients gains much from the fold that it lacks in this test.
+    own = fit_and_apply(lambda case, *placed: filters[case.fold].offsets(case.image, *placed), _TOLERANCE / patients)
+    own, stage = own * (own >= _MIN_FILTER_GAIN), replace(stage, gains=gains)
+    return replace(stage, filters=tuple(filters), filter_gains=own) if own.any() else stage
