@@ -8,6 +8,8 @@ MISSING = 0
 """The label of a landmark that is not placed. Label k > 0 is its k-th hypothesis."""
 PARTS = 2
 """Among a hypothesis's vectors, the first that leads to a part. The two before it lead to the neighbouring members."""
+LEVEL = -1
+"""Among the sources of a pooled member's logits, the one that tells which member of its chain it is."""
 
 
 class FieldOfView(NamedTuple):

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from ...components import Component, Schema
 from ..chains import Chains, Pins
-from ..evidence import MISSING, Evidence
+from ..evidence import LEVEL, MISSING, Evidence
 from ..field import Field, Tables
 from ..graph import FactorGraph
 from ..solver import QUICK_NODE_LIMIT, solve
@@ -70,7 +70,8 @@ class Decoder:
             conservative: The share by which every cost of a missing landmark is lowered (thesis 12.5.4).
         """
         evidence, pinned, constraints = _with_pins(evidence, pins or {}, self.config.distinct_distance)
-        field = self._carrying(self.field.with_missing_scaled(1 - conservative), pinned & (constraints[:, MISSING] > 0))
+        field = self.field.with_missing_scaled(1 - conservative)
+        field, evidence = self._carrying(field, evidence, pinned & (constraints[:, MISSING] > 0))
         best = self._least_energy(field, evidence, pinned, constraints)
         if (absent := pinned & np.isnan(evidence.positions[:, 0, 0])).any():
             # "Absent" may mean out of view, which can shift the others; but it must not make them missing too.
@@ -155,19 +156,23 @@ class Decoder:
         field = Field.load(stored.parts["field"], chains.count, chains.offsets.shape[1], sources)
         return cls(field, config, refinement, stored.array("imputable", "b", chains.count), chains)
 
-    def _carrying(self, field: Field, held: np.ndarray) -> Field:
-        """`field` with stronger steps along the chains in which a variable is `held` at a position.
+    def _carrying(self, field: Field, evidence: Evidence, held: np.ndarray) -> tuple[Field, Evidence]:
+        """Stronger steps and weaker levels in the pooled chains in which a variable is `held` at a position.
 
-        With the weights as learned, without pins, a chain would skip a member to get back to its own count.
+        With the weights as learned, without pins, a chain would skip or drop a member to get back to its own count.
         """
-        counted = [run.ravel() for run in self.chains.runs if held[run].any()]
-        if not counted:
-            return field
+        runs = [run.ravel() for run in self.chains.runs if held[run].any()]
+        if not (runs and self.chains.config.pooled):
+            return field, evidence
+        counted, logits = np.concatenate(runs), evidence.logits.copy()
+        # No level costs more than a missing member's.
+        missing = np.maximum(self.field.missing[: field.unaries].reshape(-1, len(held))[LEVEL, counted, None], 1e-3)
+        logits[counted, :, LEVEL] = np.maximum(logits[counted, :, LEVEL], -np.log(np.expm1(missing)))
         weights, factor = field.weights.copy(), self.chains.config.pinned_step_factor
         for terms, span in field.spans():
             if terms.potential.CHAIN_GAPS:
-                weights[span] *= np.where(np.isin(terms.cliques[:, 0], np.concatenate(counted)), factor, 1)
-        return field.reweighted(weights, field.missing)
+                weights[span] *= np.where(np.isin(terms.cliques[:, 0], counted), factor, 1)
+        return field.reweighted(weights, field.missing), evidence._replace(logits=logits)
 
     def _least_energy(self, field: Field, evidence: Evidence, pinned: np.ndarray, constraints: np.ndarray) -> Estimate:
         """Search every scale briefly, and go on with the best one until it is proven or reaches the node limit."""
