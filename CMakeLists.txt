@@ -45,7 +45,9 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/appearance/chains/training.py
     LandmarkCRFLib/appearance/chains/truth.py
     LandmarkCRFLib/appearance/combined/__init__.py
+    LandmarkCRFLib/appearance/combined/chains.py
     LandmarkCRFLib/appearance/combined/localizer.py
+    LandmarkCRFLib/appearance/combined/training.py
     LandmarkCRFLib/appearance/examples.py
     LandmarkCRFLib/appearance/features/__init__.py
     LandmarkCRFLib/appearance/features/buffer.py

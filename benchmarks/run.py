@@ -58,16 +58,16 @@ class Benchmark:
     first: int | None = None
     cross_validated: bool = False
     localizers: tuple[str, ...] = LOCALIZERS
-    seeds: int = 1  # three where there are fewer than 50 cases
+    seeds: int = 1  # three for the targets with fewer than 50 training cases
     only: str = ""  # the ending of the names of the cases that are used
 
 
 BENCHMARKS = {
     "ceph": Benchmark("ceph", ("thesis", "dlib", "unet")),
     "ceph-25": Benchmark("ceph", ("thesis",), first=25, localizers=("trees",)),
-    "ceph-10": Benchmark("ceph", ("dlib", "unet"), first=10),
-    "ceph-3": Benchmark("ceph", (), first=3, localizers=("trees",)),
-    "spider-10": Benchmark("spider", (), first=10, localizers=("trees",), only="_t2"),
+    "ceph-10": Benchmark("ceph", ("dlib", "unet"), first=10, seeds=3),
+    "ceph-3": Benchmark("ceph", (), first=3, localizers=("trees",), seeds=3),
+    "spider-10": Benchmark("spider", (), first=10, localizers=("trees",), seeds=3, only="_t2"),
     "teeth": Benchmark("teeth", ("dlib", "unet")),
     "scoliosis": Benchmark("scoliosis", ("dlib", "unet")),
     "discs": Benchmark("discs", ("unet",), cross_validated=True, seeds=3),

@@ -7,6 +7,7 @@ import numpy as np
 from ..crf.evidence import FieldOfView
 from .examples import Example
 from .view import View, whole_view
+from .working_image import WorkingImage
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,17 @@ def _random_crop(example: Example, random: np.random.Generator) -> np.ndarray:
     return crop
 
 
+def visible_box(image: WorkingImage, view: View) -> FieldOfView:
+    """The part of `image` that `view` does not crop off."""
+    if view.crop is None:
+        return image.field_of_view
+    return FieldOfView(image.corner + image.edges @ view.crop[0], image.edges * (view.crop[1] - view.crop[0]))
+
+
 def visible_part(example: Example, view: View) -> tuple[np.ndarray, FieldOfView]:
     """The example's points with NaN for those that `view` crops off, and the box that it shows."""
-    image, points = example.image, example.points.copy()
-    corner, edges = image.corner, image.edges
+    box, points = visible_box(example.image, view), example.points.copy()
     if view.crop is not None:
-        corner, edges = corner + edges @ view.crop[0], edges * (view.crop[1] - view.crop[0])
-        along = (points - corner) @ np.linalg.inv(edges).T
+        along = (points - box.corner) @ np.linalg.inv(box.edges).T
         points[((along < 0) | (along > 1)).any(1)] = np.nan
-    return points, FieldOfView(corner, edges)
+    return points, box

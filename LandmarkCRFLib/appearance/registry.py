@@ -25,6 +25,7 @@ LOCALIZERS = {  # in the order of the list in Resources/UI/Train.ui
 DEFAULT_LOCALIZER = "trees"
 POOLING = {  # what takes a localizer's place if the landmarks form chains
     "trees": Entry("chains.localizer", "ChainLocalizer", needs_torch=False),
+    "trees+unet": Entry("combined.chains", "CombinedChainLocalizer", needs_torch=True),
 }
 
 

@@ -11,10 +11,8 @@ from LandmarkCRFLib.appearance.registry import LOCALIZERS, localizer_named
 from LandmarkCRFLib.data.phantoms import spine_phantom
 from Testing.appearance.phantom_models import near, success
 
-KINDS = [(name, dimension, True) for name in LOCALIZERS for dimension in (2, 3)] + [
-    ("trees", 2, False),
-    ("trees", 3, False),
-]
+KINDS = [(name, dimension, True) for name in LOCALIZERS for dimension in (2, 3)]
+KINDS += [("trees", 2, False), ("trees", 3, False), ("trees+unet", 2, False)]
 
 
 @pytest.fixture(params=KINDS, ids=lambda kind: f"{kind[0]}-{kind[1]}D" + "-unchained" * (not kind[2]))

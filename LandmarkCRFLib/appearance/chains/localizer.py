@@ -96,11 +96,17 @@ class ChainLocalizer(Localizer):
         """Each member's best candidates, and the hypotheses of the other landmarks."""
         return self.hypotheses(self.follower.trees.features(image), image.field_of_view, None)
 
-    def hypotheses(self, features: FeatureMap, field_of_view: FieldOfView, fold: int | None) -> Hypotheses:
-        """`propose` for a feature map."""
-        follower, others = self.follower, self.others
-        found = follower.candidates(features, follower.peaks(features, fold), fold)
-        by_others = others.assign(features, others.detector.peaks(features, fold), fold) if others else None
+    def hypotheses(
+        self, features: FeatureMap, field_of_view: FieldOfView, fold: int | None, hints: np.ndarray | None = None
+    ) -> Hypotheses:
+        """`propose` for a feature map. `hints` (variable, axis) are further positions to start from, or NaN."""
+        follower, others, by_others = self.follower, self.others, None
+        seeds, is_pooled = follower.peaks(features, fold), self.chains.is_pooled
+        hinted = np.full(len(is_pooled), -1) if hints is None else features.addresses_at(hints)
+        found = follower.candidates(features, np.append(seeds, hinted[is_pooled & (hinted >= 0)]), fold)
+        if others:
+            peaks, first = others.detector.peaks(features, fold), hinted[~is_pooled, None]
+            by_others = others.assign(features, np.where(first < 0, peaks, np.hstack([first, peaks[:, :-1]])), fold)
         return self._joined(self.namer.hypotheses(follower, features, found, field_of_view, fold), by_others)
 
     def heatmap(self, image: WorkingImage, landmark: int) -> tuple[np.ndarray, View]:

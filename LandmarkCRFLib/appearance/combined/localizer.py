@@ -8,19 +8,16 @@ from typing import Any, Self
 import numpy as np
 
 from ...components import Component, Schema
-from ...networks import fitting
-from ...progress import Progress, part
+from ...progress import Progress
 from ..examples import Example, HeldOut, Hypotheses
-from ..neural.detector import NetworkDetector
-from ..neural.localizers import UNetLocalizer, localizer_checkpoint
+from ..neural.localizers import UNetLocalizer
 from ..plan import LocalizerPlan, NetworkPlan, ProblemSize
 from ..protocol import Fitted, Localizer, ModelShape
 from ..trees.detector import PEAK_GAP
 from ..trees.localizer import TreeLocalizer
 from ..view import View, whole_view
 from ..working_image import WorkingImage
-
-_TREES_SHARE = 0.15  # of the progress
+from .training import fit_both
 
 
 class CombinedConfig(Schema, frozen=True):
@@ -52,21 +49,13 @@ class CombinedLocalizer(Localizer):
         cls, examples: Sequence[Example], plan: LocalizerPlan, seed: int, progress: Progress, checkpoint: Path | None
     ) -> Fitted:
         """Train the trees, and then the U-Net for the rest of the budget."""
-        started, config = fitting.clock(), CombinedConfig()
-        opened = localizer_checkpoint(checkpoint, cls.__name__, examples, plan, seed)
-        by_trees = TreeLocalizer.fit(examples, plan, seed, part(progress, 0, _TREES_SHARE), None)
-        trees = by_trees.localizer
-        assert isinstance(trees, TreeLocalizer)
+        config = CombinedConfig()
 
-        def propose(snapshot: NetworkDetector, example: Example, view: View) -> Hypotheses:
-            return cls(trees, UNetLocalizer(snapshot), config)._propose(example.image, view, example.fold)
+        def propose(trees: TreeLocalizer, network: UNetLocalizer, example: Example, view: View) -> Hypotheses:
+            return cls(trees, network, config)._propose(example.image, view, example.fold)
 
-        by_both, patients = UNetLocalizer.fit_network(
-            examples, plan, seed, part(progress, _TREES_SHARE, 1), opened, started, propose
-        )
-        assert isinstance(by_both.localizer, UNetLocalizer)
-        localizer = cls(trees, by_both.localizer, config)
-        return Fitted(localizer, by_both.held_out, surrogates(by_trees.held_out, patients))
+        trees, network, views = fit_both(TreeLocalizer, propose, examples, plan, seed, progress, checkpoint)
+        return Fitted(cls(trees, network, config), views.by_both, list(map(surrogate, views.by_trees)))
 
     def propose(self, image: WorkingImage) -> Hypotheses:
         """The merged proposals that either of the two ranks best."""
@@ -108,16 +97,9 @@ class CombinedLocalizer(Localizer):
         return Hypotheses(positions[rows, kept], logits[rows, kept])
 
 
-def surrogates(by_trees: Sequence[HeldOut], held_out_patients: set[int]) -> list[HeldOut]:
-    """The trees' held-out views of the other patients, with the trees' logits in place of the network's.
-
-    The few patients whom the network held out suffice to weigh the two against each other, but not to learn a graph.
-    """
-    return [
-        replace(view, hypotheses=view.hypotheses._replace(logits=view.hypotheses.logits[..., [0, 0, 1]]))
-        for view in by_trees
-        if view.example.patient not in held_out_patients
-    ]
+def surrogate(by_trees: HeldOut) -> HeldOut:
+    """A held-out view of the trees alone, with their logits in place of the network's."""
+    return replace(by_trees, hypotheses=by_trees.hypotheses._replace(logits=by_trees.hypotheses.logits[..., [0, 0, 1]]))
 
 
 def merged(first: np.ndarray, second: np.ndarray, within: float) -> np.ndarray:

@@ -3,13 +3,14 @@
 A landmark's probability in a cell is a softmax over all cells and one more bin, "absent", whose logit is zero.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import expit, logit, logsumexp
+from scipy.special import expit, logit, logsumexp, softmax
 
 from ..examples import Hypotheses
 from ..subpixel import neighbourhood, quadratic_peaks
@@ -17,6 +18,7 @@ from ..view import View
 from .config import NetworkConfig
 
 _TARGET_SIGMA = 0.65  # cells
+_OUTSIDE = 1e5  # taken from the logit of a cell beyond the heatmap
 _CHUNK_CELLS = 1_000_000
 _MIN_EXPONENT = -40.0  # smaller powers would lead to denormal numbers, which are slow
 
@@ -115,8 +117,22 @@ class Heatmaps:
     def logits_at(self, positions: np.ndarray) -> np.ndarray:
         """The log odds that a landmark is in or next to the cell of each of its `positions` (landmark, rank, axis)."""
         cells = np.rint(np.nan_to_num(self.view.to_grid(positions))).clip(1, np.array(self.view.shape) - 2)
-        log_chances = logsumexp(_around(self.logits, cells.astype(int)), -1) - self._log_totals[:, None]
-        odds = logit(np.exp(log_chances.clip(*self.config.log_chance_range)))
+        return self._odds(logsumexp(_around(self.logits, cells.astype(int)), -1), positions)
+
+    def around(self, positions: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
+        """The log odds that a landmark is within about `radius` cells of its `positions`, and its mean there."""
+        centres, reach = np.nan_to_num(self.view.to_grid(positions))[:, :, None], math.ceil(1.3 * radius)
+        steps = np.indices((2 * reach + 1,) * centres.shape[-1]).reshape(centres.shape[-1], -1).T - reach
+        cells = np.rint(centres).astype(int) + steps
+        inside = cells.clip(0, np.array(self.view.shape) - 1)
+        logits = self.logits[np.arange(len(cells))[:, None, None], *np.moveaxis(inside, -1, 0)].astype(float)
+        logits -= 2 * (np.square(cells - centres).sum(-1) / radius**2) ** 2 + _OUTSIDE * (cells != inside).any(-1)
+        means = self.view.to_frame((softmax(logits, -1)[..., None] * cells).sum(2))
+        return self._odds(logsumexp(logits, -1), positions), np.where(np.isnan(positions), np.nan, means)
+
+    def _odds(self, log_sums: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """The log odds of sets of cells, from the logarithms of their sums; NaN where `positions` are."""
+        odds = logit(np.exp((log_sums - self._log_totals[:, None]).clip(*self.config.log_chance_range)))
         return np.where(np.isnan(positions[..., 0]), np.nan, odds)
 
     def chances(self, landmark: int) -> np.ndarray:

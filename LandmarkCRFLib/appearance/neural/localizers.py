@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -28,6 +28,7 @@ from .planning import ArchitectureRules, plan_network
 from .training import HeatmapObjective, predict_held_out, train_network
 
 _HELD_OUT_SHARE = 0.04  # of the budget goes to predicting held-out views
+_OTHER_STAGES_SHARE = 0.8  # of the time of the trees
 _MIN_SHARE = 0.3  # of the budget goes to the network, even if the other stages then overrun it
 
 
@@ -80,21 +81,24 @@ class NetworkLocalizer(Localizer):
         """`fit`, with a budget that has run since the clock showed `started`.
 
         `propose` gives the hypotheses of a held-out view from a snapshot of the network that has not seen it. Also
-        returns the patients whom that snapshot has not seen.
+        returns the patients whom that snapshot has not seen. With `plan.chains`, it learns their variables.
         """
-        network, landmarks = plan.network, len(examples[0].points)
+        network, landmarks, chains = plan.network, len(examples[0].points), plan.chains
+        targets = [example.of_variables(chains) if chains else example for example in examples]
         assert network
         # The pose search prepares only the coarsest level, which is sharp enough for 0.7 of the spacing or less.
         finer = network.spacing / network.downsampling < 0.7 * plan.spacing and not plan.searches_pose
         config = NetworkConfig(
-            landmarks, examples[0].image.channels, network.spacing, network.downsampling, int(finer), network.patch,
-            network.widths, network.stages, plan.hypotheses, cls.MAX_WINDOW,
+            len(targets[0].points), examples[0].image.channels, network.spacing, network.downsampling, int(finer),
+            network.patch, network.widths, network.stages, plan.hypotheses, cls.MAX_WINDOW,
         )  # fmt: skip
         objective = cls.objective(examples, plan, config)
-        spent = fitting.clock() - started + _other_stages_seconds(plan, landmarks)
+        spent = fitting.clock() - started
+        # On a slow processor, the time of any trees before it is the better estimate.
+        spent += max(_other_stages_seconds(plan, landmarks), _OTHER_STAGES_SHARE * spent)
         seconds = max((1 - _HELD_OUT_SHARE) * network.seconds - spent, _MIN_SHARE * network.seconds)
-        final, snapshot, unseen = train_network(
-            examples,
+        final, snapshot, patients = train_network(
+            targets,
             cls.ARCHITECTURE,
             Sampler(config, plan.augmentation, network.elastic, network.batch),
             objective,
@@ -106,13 +110,13 @@ class NetworkLocalizer(Localizer):
         )
         held_out = predict_held_out(
             lambda example, view: propose(snapshot, example, view),
-            unseen,
+            [example for example in examples if example.patient in patients],
             plan,
             math.inf if network.steps else _HELD_OUT_SHARE * network.seconds,
             seed,
             part(progress, 1 - _HELD_OUT_SHARE, 1),
         )
-        return Fitted(cls(final), held_out, terms=objective.terms()), {example.patient for example in unseen}
+        return Fitted(cls(final), held_out, terms=objective.terms()), patients
 
     def propose(self, image: WorkingImage) -> Hypotheses:
         """The local maxima of each landmark's heatmap."""
@@ -173,7 +177,9 @@ def localizer_checkpoint(
 ) -> Checkpoint | None:
     """`open_checkpoint` for the run that the other arguments identify."""
     data = ((e.image.levels[0].pixels, e.points, e.known, np.array(e.patient)) for e in examples)
-    return open_checkpoint(path, (localizer, plan, seed), (array for arrays in data for array in arrays))
+    return open_checkpoint(
+        path, (localizer, replace(plan, chains=None), seed), (array for arrays in data for array in arrays)
+    )
 
 
 def _other_stages_seconds(plan: LocalizerPlan, landmarks: int) -> float:

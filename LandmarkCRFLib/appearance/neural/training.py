@@ -47,7 +47,7 @@ class TrainedNetwork(NamedTuple):
 
     final: NetworkDetector
     snapshot: NetworkDetector
-    held_out: list[Example]  # which the snapshot has not seen
+    held_out: set[int]  # the patients whom the snapshot has not seen
 
 
 class _TrainingState(nn.Module):
@@ -99,7 +99,7 @@ def train_network(
     return TrainedNetwork(
         NetworkDetector(state.network, sampler.config),
         NetworkDetector(state.snapshot, sampler.config),
-        sorted((e for e in examples if e.patient in held_out), key=lambda e: (-len(e.image.levels), e.mirrored)),
+        held_out,
     )
 
 
@@ -113,6 +113,7 @@ def predict_held_out(
 ) -> list[HeldOut]:
     """Call `propose` on each of `examples` as it is, and then on augmented views, for about `seconds` at most."""
     random, start, held_out = np.random.default_rng([seed, 13]), fitting.clock(), []
+    examples = sorted(examples, key=lambda example: (-len(example.image.levels), example.mirrored))
     count, spacing = min(plan.held_out_views, _VIEWS_OF_A_CASE * len(examples)), plan.spacing
     for index, example in enumerate(itertools.islice(itertools.cycle(examples), count)):
         augmented = index >= min(len(examples), max(1, 2 * count // 3))

@@ -1,15 +1,13 @@
 import numpy as np
 
-from LandmarkCRFLib.appearance.combined.localizer import merged, surrogates
-from LandmarkCRFLib.appearance.examples import Example, HeldOut, Hypotheses
+from LandmarkCRFLib.appearance.combined.localizer import merged, surrogate
+from LandmarkCRFLib.appearance.examples import HeldOut, Hypotheses
 
 
-def test_trees_stand_in_only_for_patients_whom_the_network_has_fitted():
-    examples = [Example(None, None, None, patient, 0) for patient in (0, 1, 1, 2)]
+def test_the_trees_logit_stands_in_for_the_network_s():
     hypotheses = Hypotheses(np.zeros((1, 2, 2)), np.array([[[3.0, 4], [-1, 2]]]))
-    views = surrogates([HeldOut(each, hypotheses, None, None, False) for each in examples], {1})
-    assert [view.example.patient for view in views] == [0, 2]
-    assert views[0].hypotheses.logits.tolist() == [[[3, 3, 4], [-1, -1, 2]]]
+    view = surrogate(HeldOut(None, hypotheses, None, None, False))
+    assert view.hypotheses.logits.tolist() == [[[3, 3, 4], [-1, -1, 2]]]
 
 
 def test_merging_averages_the_same_place_and_keeps_the_others():

@@ -30,6 +30,24 @@ def test_the_loss_and_its_gradient_are_those_of_torchs_cross_entropy(shape):
     assert heatmap_loss([logits, logits], points, known).item() == pytest.approx(2 * loss.item())
 
 
+@pytest.mark.parametrize("shape", [(9, 12), (5, 6, 7)])
+def test_the_chance_and_mean_around_a_position_are_those_of_the_whole_weighted_heatmap(shape):
+    random, dimension = np.random.default_rng(0), len(shape)
+    logits, cells = (
+        random.normal(-5, 1, (2, *shape)).astype(np.float32),
+        random.uniform(0, np.subtract(shape, 1), (2, 4, dimension)),
+    )
+    view, cells[1, 3] = View(shape, np.full(dimension, 10.0), 2 * np.eye(dimension)), np.nan
+    heatmaps = Heatmaps(logits, view, NetworkConfig(2, 1, 2.0, 2, 0, shape, (8,), 1, 4, 1))
+    odds, means = heatmaps.around(view.to_frame(cells), 2.0)
+    for landmark, rank in np.ndindex(2, 4):
+        chances = np.exp(logits[landmark]) / (1 + np.exp(logits[landmark]).sum())
+        weighted = chances * np.exp(-2 * (squared_distances(shape, cells[landmark, rank]) / 4) ** 2)
+        mean = view.to_frame((weighted * np.indices(shape)).reshape(dimension, -1).sum(1) / weighted.sum())
+        assert expit(odds[landmark, rank]) == pytest.approx(weighted.sum(), rel=1e-3, nan_ok=True)
+        assert means[landmark, rank] == pytest.approx(mean, abs=1e-3, nan_ok=True)
+
+
 @pytest.mark.parametrize("shape", [(12, 20), (5, 12, 20)])
 def test_peaks_come_between_cells_with_their_share_of_the_chance(shape):
     peaks = np.array([[2.2, 3.3, 4.4], [1.8, 7.6, 14.1]])[:, -len(shape) :]

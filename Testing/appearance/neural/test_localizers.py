@@ -42,7 +42,7 @@ def test_an_untrained_network_does_not_pass_the_contract(cases):
 
 def test_the_network_and_the_trees_each_know_the_right_hypothesis(trained):
     image, truth = spine_phantom(100, landmarks=4, crop=False)
-    model = trained("trees+unet", 2)
+    model = trained("trees+unet", 2, chains=False)
     evidence = model.predict(image).estimate.evidence
     assert evidence.logits.shape == (4, 15, 3) and model.decoder.field.unaries == 12
     assert np.array_equal(np.isnan(evidence.logits).any(-1), np.isnan(evidence.positions[..., 0]))
