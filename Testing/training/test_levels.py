@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from LandmarkCRFLib.appearance.examples import HeldOut, Hypotheses
 from LandmarkCRFLib.crf.chains import Chains
+from LandmarkCRFLib.training import levels
 from LandmarkCRFLib.training.levels import level_factors
 
 POINTS = np.column_stack([np.zeros(5), 10.0 * np.arange(5)])  # a chain of four, and a landmark outside it
@@ -21,12 +23,14 @@ def chains(pooled=True):
     return Chains.of((np.arange(4)[:, None],), POINTS, pooled)
 
 
-def test_a_member_weighs_its_mean_margin_over_the_variance():
-    means, deviations = np.array([4, 2, 2, 4]), np.array([1, 1, 1.5, 2])
-    expected = means / (deviations**2 + 0.3 * np.mean(deviations**2))
-    assert level_factors(views(means, deviations), chains(), 3) == pytest.approx(
-        [*expected / expected.mean(), 1], rel=0.15
-    )
+def test_the_weights_are_those_of_scikit_learns_discriminant(monkeypatch):
+    monkeypatch.setattr(levels, "_SHARED_VARIANCE", 0)
+    means, deviations = np.array([4, 4, 5, 6]), np.array([1, 1, 1.2, 1.5])
+    covariance = np.outer(deviations, deviations) * 0.5 ** np.abs(np.subtract.outer(range(4), range(4)))
+    noise, classes = np.random.default_rng(0).multivariate_normal(0 * means, covariance, 20_000), np.arange(20_000) % 2
+    expected = LinearDiscriminantAnalysis().fit(noise + classes[:, None] * means, classes).coef_[0]
+    found = level_factors(views(means, deviations), chains(), 3)
+    assert found == pytest.approx([*expected / expected.mean(), 1], abs=0.15)
 
 
 def test_without_evidence_or_pooling_all_weigh_the_same():
