@@ -135,7 +135,8 @@ class Result:
         """Count a chain again, so that each name takes the place of the one so many members further up.
 
         Up is towards the head, or the top of a flat image; `Model.chains` lists the members in that order. The new
-        count is held by pins, mostly by one. Present pins keep their place and get the name that now belongs there.
+        count is held by pins, mostly by one. Present pins keep their place and get the name that now belongs there; one
+        beyond the chain's new end is dropped.
 
         Args:
             members: 1 shifts up, and -1 down.

@@ -25,7 +25,7 @@ def shifted_pins(
         members: Negative for downwards.
         positions: Of the present answer.
         confidence: Its surest landmarks are pinned first.
-        pins: Its pins. Those in `chains` keep their place, and get the name that now belongs there.
+        pins: Its pins. Those in `chains` keep their place, and get the name that now belongs there, if any.
         solve: From pins to the positions that they give.
     """
     names = np.array(list(positions))

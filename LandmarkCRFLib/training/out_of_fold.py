@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ..appearance.examples import HeldOut
+from ..appearance.examples import Example, HeldOut
 from ..appearance.precision.stage import PrecisionStage
 from ..confidence.features import ConfidenceFeatures, agree
 from ..crf.chains import Chains
@@ -48,9 +48,17 @@ class OutOfFold:
     views: list[HeldOut]
     estimates: list[Estimate]
     decoders: list[Decoder]  # by fold
+    in_other_folds: np.ndarray  # (fold, landmark): whether any case of another fold shows it
 
     @classmethod
-    def decode(cls, held_out: Sequence[HeldOut], crf: LearnedCrf, plan: CrfPlan, progress: Progress) -> "OutOfFold":
+    def decode(
+        cls,
+        held_out: Sequence[HeldOut],
+        examples: Sequence[Example],
+        crf: LearnedCrf,
+        plan: CrfPlan,
+        progress: Progress,
+    ) -> "OutOfFold":
         """Decode a bounded number of views, mostly original ones, with their fold's field. Any landmark is imputed."""
         count = len(crf.chains.offsets)
         usable, most = [view for view in held_out if view.example.image.has_fine_levels], max(40, _MAX_ANSWERS // count)
@@ -60,7 +68,11 @@ class OutOfFold:
         estimates = parallel_map(
             lambda view: decoders[view.example.fold].decode(view.evidence), views, progress, "Decoding held-out views"
         )
-        return cls(views, estimates, decoders)
+        folds, placed = (
+            np.array([each.fold for each in examples]),
+            np.isfinite([each.points[:, 0] for each in examples]),
+        )
+        return cls(views, estimates, decoders, np.array([placed[folds != fold].any(0) for fold in range(plan.folds)]))
 
     @property
     def chains(self) -> Chains:
@@ -83,7 +95,8 @@ class OutOfFold:
             replace(estimate, points=np.where((estimate.imputed & ~imputable)[:, None], np.nan, estimate.points))
             for estimate in self.estimates
         ]
-        return OutOfFold(self.views, estimates, [replace(decoder, imputable=imputable) for decoder in self.decoders])
+        decoders = [replace(decoder, imputable=imputable) for decoder in self.decoders]
+        return replace(self, estimates=estimates, decoders=decoders)
 
     def answers(
         self,
@@ -105,7 +118,6 @@ class OutOfFold:
         points, values = map(np.array, zip(*finished, strict=True))
         folds = np.array([view.example.fold for view in self.views])
         placed = np.isfinite([view.example.points[:, 0] for view in self.views])
-        in_other_folds = np.array([placed[folds != fold].any(0) for fold in range(len(self.decoders))])
-        independent = (in_other_folds[folds] | ~placed)[list(rows)]
+        independent = (self.in_other_folds[folds] | ~placed)[list(rows)]
         right = agree(points, self.truths[list(rows)], features.radius) & independent
         return Answers(points, values, right, independent)

@@ -167,7 +167,7 @@ def fit_crf_stages(
     crf = _learn_crf(appearance, dataset.names, plans.crf, seed, learning, executor)
     selected, steps = crf.selection
 
-    held_out = OutOfFold.decode(fitted.held_out, crf, plans.crf, decoding)
+    held_out = OutOfFold.decode(fitted.held_out, appearance.examples, crf, plans.crf, decoding)
     imputable = imputable_landmarks(held_out)
     held_out, features = held_out.with_imputable(imputable), ConfidenceFeatures(plan.radius, selected.margin)
     answers = held_out.answers(range(len(held_out.views)), held_out.estimates, precision, features, finishing)

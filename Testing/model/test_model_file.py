@@ -49,6 +49,7 @@ def test_a_loaded_model_answers_the_same_and_holds_no_case_name(ladder_model, en
         ("predictor/localizer/others/detector/offsets.npy", lambda a: a.astype(np.int64)),
         ("predictor/precision/offsets.npy", lambda a: a - np.array([0, 1, 0, 0], np.int8)),
         ("predictor/precision/offsets.npy", lambda a: a - np.array([1, 0, 0, 0], np.int8)),
+        ("predictor/precision/filters/gains.npy", lambda a: a + 2),
         ("predictor/localizer/others/detector/leaves.npy", lambda a: a * np.nan),
         ("predictor/localizer/others/classifier/weights-1.npy", lambda a: a * 1e30),
         ("predictor/localizer/others/classifier/biases-0.npy", lambda a: a.astype(float)),

@@ -10,7 +10,7 @@ from LandmarkCRFLib.training.levels import level_factors
 POINTS = np.column_stack([np.zeros(5), 10.0 * np.arange(5)])  # a chain of four, and a landmark outside it
 
 
-def views(means, deviations, count=400):
+def views(means, deviations, count=10_000):
     """Each member's level costs that much more at every other member."""
     random, made = np.random.default_rng(0), []
     for _ in range(count):

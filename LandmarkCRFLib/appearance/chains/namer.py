@@ -75,7 +75,7 @@ class Namer:
         frames = self.levels.config.frames(found.directions, self.usual_steps[found.members.argmax(1)])
         scores = self.levels.outputs(features, np.rint(found.centres).astype(np.int64), frames, fold)
         neighbours = found.neighbours(config.link_spread, config.link_limit)
-        scores -= scores.max(1, keepdims=True)  # so that they speak for a name, and not for or against presence
+        scores -= scores.max(1, keepdims=True)  # so that they compare names, and do not score presence
         for column, (member, side) in enumerate(follower.members.ends, count):
             beyond = neighbours[:, side]
             scores[:, member] += np.where(beyond >= 0, scores[beyond, column], config.unseen_beyond)

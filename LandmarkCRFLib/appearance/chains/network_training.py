@@ -87,7 +87,7 @@ def train_level_network(
 ) -> PatchNetwork:
     """Regress each sample's column among `levels`, or none for -1, by least squares.
 
-    Unlike cross entropy that never grows sure, so the sum along a chain does not hang on one member.
+    Unlike those of cross entropy its scores stay bounded, so no single member decides the sum along a chain.
     """
     columns = np.arange(len(truth.members) + len(truth.members.ends))
 

@@ -47,7 +47,7 @@ LEVELS = NetworkDesign(
     weight_decay=3.0,
     steps=0.3,
 )
-# Detail and far surroundings tell the level too, but with few patients the network learns them by heart.
+# Detail and far surroundings tell the level too, but with few patients the network overfits them.
 WIDE_LEVELS = NetworkDesign(
     LEVELS.balls | {2: ((2, 6.2, (2, 4, 5)), (4, 6.2, (BORDER, 3, 6, 7)), (12, 5.2, (BORDER, 1, 3, 6, 7)))},
     widths=(128,),

@@ -1,4 +1,4 @@
-"""The localizer `trees+unet` where the landmarks form chains: a U-Net seconds the pooled models of `trees`."""
+"""The localizer `trees+unet` where the landmarks form chains: the pooled models of `trees`, and a U-Net."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -119,8 +119,11 @@ class PrecisionStage:
         trees = load_trees(stored, (*leading, None), shape.dimension, planes.count(shape.channels), reach)
         stage = cls(trees, stored.array("gains", "f", *leading), config, planes)
         if filters := stored.parts.get("filters"):
-            gains = filters.array("gains", "f", shape.landmarks)
-            return replace(stage, filters=(Filters.load(filters, shape, planes),), filter_gains=gains)
+            gains, own = filters.array("gains", "f", shape.landmarks), Filters.load(filters, shape, planes)
+            ratios = np.divide(own.config.spacings, (config.spacings[0], config.spacings[-1]))
+            if np.abs(gains - 0.5).max() > 0.5 or np.abs(np.log10(ratios)).max() > 1:
+                raise ValueError("its filters must have gains of 0 to 1, and spacings near those of its trees")
+            return replace(stage, filters=(own,), filter_gains=gains)
         return stage
 
 

@@ -71,7 +71,7 @@ class Decoder:
         """
         evidence, pinned, constraints = _with_pins(evidence, pins or {}, self.config.distinct_distance)
         field = self.field.with_missing_scaled(1 - conservative)
-        field, evidence = self._carrying(field, evidence, pinned & (constraints[:, MISSING] > 0))
+        field, evidence = self._carrying(field, evidence, constraints[:, MISSING] > 0)
         best = self._least_energy(field, evidence, pinned, constraints)
         if (absent := pinned & np.isnan(evidence.positions[:, 0, 0])).any():
             # "Absent" may mean out of view, which can shift the others; but it must not make them missing too.
@@ -109,13 +109,17 @@ class Decoder:
         for run in self.chains.runs:
             if np.isfinite(points[run][estimate.pinned[run]]).any():
                 continue
-            for movers, targets in ((run[:-1].ravel(), run[1:].ravel()), (run[1:].ravel(), run[:-1].ravel())):
+            for ordered in (run, run[::-1]):
+                movers, targets, last = ordered[:-1].ravel(), ordered[1:].ravel(), ordered[-1]
                 distances = np.linalg.norm(evidence.positions[movers] - points[targets, None], axis=-1)
                 distances = np.column_stack([np.full(len(movers), np.inf), np.nan_to_num(distances, nan=np.inf)])
                 can_move, unary = distances.min(1) < self.config.distinct_distance, graph.unary.copy()
                 if 2 * can_move.sum() > max(1, np.isfinite(points[targets, 0]).sum()):
                     unary[movers[can_move]] = np.inf
                     unary[movers[can_move], distances[can_move].argmin(1)] = 0
+                    # The last member gives up its place, which now has another name.
+                    stays = np.linalg.norm(evidence.positions[last] - points[last, None], axis=-1)
+                    unary[last, 1:] += np.where(stays < self.config.distinct_distance, np.inf, 0)
                     yield _relabelled(estimate, solve(replace(graph, unary=unary), self.config.quick_node_limit).labels)
 
     def diverse_solutions(
@@ -159,7 +163,7 @@ class Decoder:
     def _carrying(self, field: Field, evidence: Evidence, held: np.ndarray) -> tuple[Field, Evidence]:
         """Stronger steps and weaker levels in the pooled chains in which a variable is `held` at a position.
 
-        With the weights as learned, without pins, a chain would skip or drop a member to get back to its own count.
+        The weights were learned without pins. With them, a pinned chain would skip or drop a member to keep its count.
         """
         runs = [run.ravel() for run in self.chains.runs if held[run].any()]
         if not (runs and self.chains.config.pooled):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy.spatial.distance import pdist
 
 import LandmarkCRFLib as lcrf
 from LandmarkCRFLib.evaluation.inspection import graph_of
@@ -80,6 +81,16 @@ def test_the_first_alternatives_are_the_other_numberings(case):
     result, truth = case
     found = [[is_shifted(other, truth, members) for members in (-1, 1)] for other in result.alternatives(2)]
     assert sorted(found) == [[False, True], [True, False]]
+
+
+def test_no_other_numbering_gives_one_member_two_names(model, case):
+    field, estimate = model.decoder.field, case[0].estimate
+    unaries = field.reweighted(field.weights * (np.arange(len(field.weights)) < field.unaries), field.missing)
+    decoder = replace(model.decoder, field=unaries)
+    others = list(decoder.other_numberings(decoder.decode(estimate.evidence)))
+    assert len(others) == 2 and all(
+        np.nanmin(pdist(other.points[decoder.chains.is_pooled])) > STEP / 2 for other in others
+    )
 
 
 @pytest.mark.parametrize("members", [1, 2, -1])

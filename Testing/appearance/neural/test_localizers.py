@@ -26,6 +26,12 @@ def test_only_the_held_out_patients_give_the_expected_accuracy(trained, localize
     assert trained(localizer, 2).expected.cases == 4
 
 
+def test_held_out_patients_of_one_fold_give_the_expected_accuracy_too(cases):
+    model = lcrf.train(cases(2).first(5), settings=settings_for("unet"))
+    assert model.expected.cases == 1 and model.expected.success >= 50
+    assert max(model.predict(spine_phantom(100, landmarks=4, crop=False)[0]).confidence.values()) > 0.5
+
+
 @pytest.mark.parametrize("localizer", LOCALIZERS)
 def test_another_precision_gives_nearly_the_same(trained, localizer, tmp_path, monkeypatch):
     model, (image, _) = trained(localizer, 2), spine_phantom(100, landmarks=4, crop=False)
