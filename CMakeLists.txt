@@ -348,7 +348,6 @@ slicerMacroBuildScriptedModule(
     LandmarkCRFLib/training/examples.py
     LandmarkCRFLib/training/expected.py
     LandmarkCRFLib/training/imputation.py
-    LandmarkCRFLib/training/levels.py
     LandmarkCRFLib/training/mirroring.py
     LandmarkCRFLib/training/out_of_fold.py
     LandmarkCRFLib/training/pipeline.py

@@ -11,7 +11,6 @@ import numpy as np
 from ..appearance.examples import Example, HeldOut
 from ..appearance.protocol import Fitted
 from ..crf.chains import Chains
-from ..crf.evidence import LEVEL
 from ..crf.field import Field, FieldConfig, Terms, fit_terms
 from ..crf.inference.decoder import DecoderConfig
 from ..crf.inference.refinement import Refinement
@@ -32,7 +31,6 @@ from ..parallel import parallel_map
 from ..pose.search import PoseConfig
 from ..pose.training import JITTERED_COPIES, jittered_shapes
 from ..progress import Progress, part
-from .levels import level_factors
 
 _SAMPLE_BYTES = 800_000_000
 
@@ -116,9 +114,8 @@ def train_crf(
     start = with_initial_missing_energies(start, groups, samples)
 
     # A potential's own weight needs some patients; but held back longer, it misses which landmark anchors a chain.
-    # Pooled members start from weights that know it.
     patients = len({view.example.patient for view in [*fitted.held_out, *fitted.surrogates]})
-    own_rate = 0.7 * min(1.0, patients / (70 if chains.is_mostly_pooled else 20))
+    own_rate = 0.7 * min(1.0, patients / 20)
     # Few patients are hardly ever miscounted, so they cannot tell how much the level should weigh in a chain.
     max_factor = 1 + (patients / 20) ** 2 if chains.is_mostly_pooled else math.inf
     default = Hyperparameters(
@@ -161,9 +158,11 @@ def _initial_graph(
     sources, given = len(fitted.localizer.sources), {terms.kind: terms.cliques for terms in fitted.terms}
     potentials = {kind: potential_named(kind) for kind in [*given, *plan.potentials]}
     cliques, groups = {}, [(2 * np.arange(sources)[:, None] + chains.is_pooled).ravel()]
-    of_members = np.reshape(fitted.localizer.member_weights or [0] * sources, (-1, 1)) * np.ones(count)
-    of_members[LEVEL] *= level_factors([*fitted.held_out, *fitted.surrogates], chains, plan.radius)
-    weights = [np.where(chains.is_pooled, of_members, 1 / sources).ravel()]
+    weights = [
+        np.where(
+            chains.is_pooled, np.reshape(fitted.localizer.member_weights or [0] * sources, (-1, 1)), 1 / sources
+        ).ravel()
+    ]
     for index, (kind, potential) in enumerate(sorted(potentials.items(), key=lambda item: item[1].arity)):
         some = given.get(kind, by_arity[potential.arity])
         if potential.CHAIN_GAPS:
