@@ -4,6 +4,7 @@ Where LANDMARKCRF_FORBID_SKIPS is set, as in CI, a skip fails unless `needs_shar
 """
 
 import ctypes
+import importlib
 import os
 import sys
 from functools import cache
@@ -27,6 +28,7 @@ def pytest_configure(config):
         os.environ.setdefault("OMP_NUM_THREADS", "1")
     config.addinivalue_line("markers", "needs_shared(*paths): skip unless ../shared holds these files or folders")
     config.addinivalue_line("markers", "platforms(*names): skip unless sys.platform is one of these")
+    config.addinivalue_line("markers", "needs_gpu: skip unless PyTorch sees a CUDA device")
     config.addinivalue_line("markers", "needs_qt: skip unless Qt's and OpenGL's system libraries are installed")
 
 
@@ -61,6 +63,8 @@ def pytest_collection_modifyitems(items):
         reasons = [f"needs ../shared/{path}" for path in paths if not (SHARED / path).exists()]
         platforms = [mark.args for mark in item.iter_markers("platforms")]
         reasons += [f"runs on {', '.join(names)}" for names in platforms if sys.platform not in names]
+        if item.get_closest_marker("needs_gpu") and not importlib.import_module("torch").cuda.is_available():
+            reasons.append("needs a CUDA device")
         if reasons:
             item.stash[_SKIP_IS_EXPECTED] = True
             item.add_marker(pytest.mark.skip(reason=reasons[0]))
