@@ -108,7 +108,7 @@ def test_the_snapshot_knows_nothing_of_the_unseen_patients():
 
     examples, patients = [example_with((5.0 + k, 8.0), (16, 16), k // 2) for k in range(6)], []
     first = trained_on(examples)
-    (unseen,) = {example.patient for example in first.held_out}
+    (unseen,) = first.held_out
     assert [unseen in some for some in patients] == [step / 8 >= HELD_OUT_UNTIL for step in range(8)]
     second = trained_on([example_with((3.0, 3.0), (16, 16), unseen) if e.patient == unseen else e for e in examples])
     np.testing.assert_equal(first.snapshot.save().arrays, second.snapshot.save().arrays)
