@@ -13,7 +13,7 @@ RADIUS = 10  # mm, or pixels without a pixel size, as in the benchmarks
 
 # By data set: how many of its first training cases are used, the effort, and each figure's (limit, measured value).
 CUTS = {
-    "ceph": (10, 1, {"success": (99.1, 99.5), "mean_error": (1.52, 1.47), "within_2": (76.5, 78.6)}),
+    "ceph": (10, 1, {"success": (99.2, 99.5), "mean_error": (1.52, 1.47), "within_2": (76.5, 78.6)}),
     "teeth": (20, 0.2, {"success": (79.5, 81.2), "absent_recognized": (77.0, 82.8), "mean_error": (5.9, 5.57)}),
     "scoliosis": (
         20,
